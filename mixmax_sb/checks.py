@@ -1,0 +1,90 @@
+"""The limits on audio, and the errors past them."""
+
+import numbers
+
+import numpy as np
+import torch
+
+from mixmax_sb.errors import InputError
+from mixmax_sb.maths.compiling import compiled
+from mixmax_sb.maths.primitives import Array
+
+MIN_RATE, MAX_RATE = 8_000, 192_000
+MAX_CHANNELS = 16
+MAX_AMPLITUDE = 2.0**32
+"""Admits floats on the scale of 32-bit integers; far beyond, their powers would overflow."""
+
+
+def check_format(sample_rate: int, channels: int) -> None:
+    """Refuse a rate or a channel count outside the limits."""
+    if not isinstance(sample_rate, numbers.Integral) or not MIN_RATE <= sample_rate <= MAX_RATE:
+        raise InputError(
+            f"The sample rate is {sample_rate!r}; it must be a whole number of Hz from {MIN_RATE} "
+            f"to {MAX_RATE}."
+        )
+    if not 1 <= channels <= MAX_CHANNELS:
+        raise InputError(
+            f"The audio has {channels} channels; from 1 to {MAX_CHANNELS} are supported. "
+            "A tensor's shape must be [batch, time] or [batch, time, channels]."
+        )
+
+
+@compiled
+def _largest(bits: Array) -> int:
+    """Magnitudes sort as their bit patterns do, with infinity and then NaN on top."""
+    largest = np.int32(0)
+    for i in range(len(bits)):
+        largest = max(largest, np.int32(bits[i] & np.int32(0x7FFFFFFF)))
+    return int(largest)
+
+
+_LIMIT_BITS = int(np.float32(MAX_AMPLITUDE).view(np.int32))
+
+
+def check_samples(samples: Array) -> None:
+    """Refuse float32 samples that are not finite or absurdly large."""
+    if isinstance(samples, torch.Tensor):
+        samples = samples.detach().abs().amax().cpu().numpy()
+    if _largest(samples.reshape(-1).view(np.int32)) <= _LIMIT_BITS:
+        return
+    if np.isnan(samples).any():
+        raise InputError("The audio contains NaN samples.")
+    if np.isinf(samples).any():
+        raise InputError("The audio contains infinite samples.")
+    raise InputError(f"The audio has samples beyond {MAX_AMPLITUDE:.0e}; full scale is 1.")
+
+
+def as_batch(audio: torch.Tensor) -> torch.Tensor:
+    """Return ``[batch, time]`` or ``[batch, time, channels]`` floats in the second shape."""
+    if not isinstance(audio, torch.Tensor):
+        raise InputError(f"The audio must be a torch tensor, not {type(audio).__name__}.")
+    if not audio.is_floating_point():
+        raise InputError(f"The audio must be floating point, with full scale 1, not {audio.dtype}.")
+    if audio.ndim not in (2, 3):
+        raise InputError(
+            f"The audio's shape is {list(audio.shape)}; it must be [batch, time] or "
+            "[batch, time, channels]. For one recording, use audio[None]."
+        )
+    return audio if audio.ndim == 3 else audio[..., None]
+
+
+def without_padding(batch: torch.Tensor, lengths: torch.Tensor | None) -> torch.Tensor:
+    """Set to zero what lies beyond SpeechBrain's relative ``lengths``."""
+    if lengths is None:
+        return batch
+    shares = torch.as_tensor(lengths).detach().to("cpu", torch.float64)
+    if shares.shape != batch.shape[:1] or not ((shares >= 0) & (shares <= 1 + 1e-6)).all():
+        raise InputError(
+            f"lengths must hold a share of the time, from 0 to 1, for each of the {len(batch)} "
+            f"recordings; got {lengths}."
+        )
+    ends = (shares * batch.shape[1]).round().long()
+    if (ends >= batch.shape[1]).all():
+        return batch
+    if not batch.is_cpu or batch.requires_grad:
+        beyond = torch.arange(batch.shape[1], device=batch.device) >= ends.to(batch.device)[:, None]
+        return batch.masked_fill(beyond[..., None], 0)
+    batch = batch.clone()
+    for recording, end in zip(batch, ends.tolist(), strict=True):
+        recording[end:] = 0
+    return batch

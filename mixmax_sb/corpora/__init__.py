@@ -1,0 +1,1 @@
+"""Lists of recordings, from folders, manifests and known corpora."""

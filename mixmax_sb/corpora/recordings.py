@@ -1,0 +1,96 @@
+"""Recordings from a folder or a SpeechBrain manifest."""
+
+import hashlib
+import math
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from mixmax_sb.audio import find_audio, open_audio, read_audio, resample
+from mixmax_sb.corpora.manifests import read_manifest
+from mixmax_sb.errors import InputError
+
+Source = str | Path
+
+
+class Recording(NamedTuple):
+    """A file, or the samples from ``start`` to ``stop`` of it."""
+
+    id: str
+    path: Path
+    speaker: str
+    rate: int
+    start: int
+    stop: int
+
+    @classmethod
+    def probe(
+        cls, name: str, path: Path, speaker: str, start: int = 0, stop: int | None = None
+    ) -> "Recording":
+        """Read the file's header, so that a bad file is named before any work begins."""
+        with open_audio(path) as audio:
+            rate, length = audio.samplerate, audio.length()
+            if not 0 <= start <= (stop := length if stop is None else stop) <= length:
+                raise InputError(f"{name} asks for samples {start} to {stop} of its {length}.")
+        return cls(name, path, speaker, rate, start, stop)
+
+    @property
+    def seconds(self) -> float:
+        """Its duration."""
+        return (self.stop - self.start) / self.rate
+
+    def read(self, rate: int) -> np.ndarray:
+        """Return the mean of its channels at ``rate``."""
+        return resample(read_audio(self.path, self.start, self.stop)[0].mean(1), self.rate, rate)
+
+    def segments(self, seconds: float) -> Iterator["Recording"]:
+        """Cut it into equal parts no longer than ``seconds``."""
+        count = math.ceil(self.seconds / seconds)
+        for index in range(count):
+            start, stop = ((self.stop - self.start) * i // count for i in (index, index + 1))
+            yield self._replace(start=self.start + start, stop=self.start + stop)
+
+
+def _speakers(paths: Sequence[Path]) -> list[str]:
+    """A speaker is a subfolder, or for a file beside them the start of its name."""
+    root = os.path.commonpath([path.absolute().parent for path in paths])
+    parts = (path.absolute().relative_to(root).parts for path in paths)
+    return [part[0] if len(part) > 1 else re.split("[-_.]", part[0])[0] for part in parts]
+
+
+def read_recordings(
+    source: Source, data_root: Source | None = None, columns: Sequence[str] = ("wav", "clean_wav")
+) -> list[Recording]:
+    """List a folder's audio, one audio file, or a JSON or CSV manifest's first such column."""
+    source = Path(source).expanduser()
+    if source.suffix.lower() in (".json", ".csv", ".tsv") and not source.is_dir():
+        entries = read_manifest(source, data_root, columns)
+        speakers = _speakers([entry.path for entry in entries])
+        return [
+            Recording.probe(entry.id, entry.path, entry.speaker or speaker, entry.start, entry.stop)
+            for entry, speaker in zip(entries, speakers, strict=True)
+        ]
+    if not source.is_dir():
+        return [Recording.probe(source.stem, source, source.stem)]
+    if not (paths := find_audio(source)):
+        raise InputError(f"{source} holds no audio files.")
+    names = [path.relative_to(source).with_suffix("").as_posix() for path in paths]
+    if len(set(names)) < len(names):
+        names = [path.relative_to(source).as_posix() for path in paths]
+    return list(map(Recording.probe, names, paths, _speakers(paths)))
+
+
+def hold_out(
+    recordings: Sequence[Recording], share: float, seed: int
+) -> tuple[list[Recording], list[Recording]]:
+    """Split off whole speakers for validation; with one speaker, recordings; with one, nothing."""
+    by_speaker = len({recording.speaker for recording in recordings}) > 1
+    groups = [r.speaker if by_speaker else f"{r.id} {r.start}" for r in recordings]
+    ranked = sorted(set(groups), key=lambda g: hashlib.sha256(os.fsencode(f"{seed} {g}")).digest())
+    held = set(ranked[: min(math.ceil(share * len(ranked)), len(ranked) - 1)])
+    pairs = list(zip(recordings, groups, strict=True))
+    return [r for r, g in pairs if g not in held], [r for r, g in pairs if g in held]

@@ -1,0 +1,232 @@
+"""The SpeechBrain interface."""
+
+import dataclasses
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from speechbrain.inference.interfaces import Pretrained
+from speechbrain.utils.fetching import FetchConfig, LocalStrategy, fetch
+
+from mixmax_sb.audio import read_audio, resample
+from mixmax_sb.checks import as_batch, check_samples, without_padding
+from mixmax_sb.enhancer import Enhancer, Estimates, Job
+from mixmax_sb.errors import InputError
+from mixmax_sb.files import output_format, write_audio
+from mixmax_sb.resources import bundled_model, bundled_models
+from mixmax_sb.settings import Document
+from mixmax_sb.streaming import StreamingContext
+
+Noise = torch.Tensor | str | Path | None
+
+
+def _locate(source: Any, hparams_file: str) -> Any:
+    """Return the source for SpeechBrain, which would take a mistyped folder for a Hub id."""
+    if not isinstance(source, str | Path) or str(source).startswith(("http:", "https:")):
+        return source
+    folder = Path(source).expanduser()
+    if (folder / hparams_file).is_file():
+        return str(folder)
+    if source in bundled_models():
+        return bundled_model(str(source))
+    if folder.exists():
+        hint = f" Did you mean {folder / 'model'}?" if (folder / "model").is_dir() else ""
+        raise InputError(f"{folder} is not a model's folder: it has no {hparams_file}.{hint}")
+    hub_id = isinstance(source, str) and re.fullmatch(r"\w[\w.-]*/[\w.-]+", source)
+    if not hub_id or folder.parent.is_dir():
+        raise InputError(
+            f"There is no model folder {folder}. Give a folder, a Hub id or a bundled model: "
+            f"{', '.join(bundled_models())}."
+        )
+    return source
+
+
+class MixMaxEnhancement(Pretrained):
+    """A speech denoiser that stands in wherever ``SpectralMaskEnhancement`` does.
+
+    Every method that enhances takes two options. ``max_attenuation`` is the greatest attenuation
+    in dB, where 0 returns the input. ``noise`` is the noise alone, at the level it has in the
+    recording: a file, or ``[time]`` or ``[time, channels]`` at the recording's rate.
+
+    Example
+    -------
+    >>> enhancer = MixMaxEnhancement.from_hparams()
+    >>> noise = torch.randn(1, 32000)
+    >>> bool(enhancer.enhance_batch(noise).std() < 0.2)
+    True
+    """
+
+    MODULES_NEEDED = ("enhancer",)
+
+    @classmethod
+    def from_hparams(
+        cls,
+        source: Any = None,
+        hparams_file: str = "hyperparams.yaml",
+        *,
+        overrides: Mapping[str, Any] | str | None = None,
+        savedir: str | Path | None = None,
+        download_only: bool = False,
+        local_strategy: LocalStrategy = LocalStrategy.SYMLINK,
+        fetch_config: FetchConfig | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        """Load a model. Its YAML runs code, so load only sources that you trust.
+
+        Arguments
+        ---------
+        source : str or Path, optional
+            A folder, a Hub id, or the name of a bundled model. The default is ``gmm``.
+        overrides : dict or str, optional
+            Changes to its YAML, such as ``{"estimator": "pla"}``.
+        savedir : str or Path, optional
+            Where to keep files that are fetched. A folder is always read in place.
+        hparams_file, download_only, local_strategy, fetch_config, kwargs
+            As for any ``Pretrained``; ``run_opts={"device": "cuda"}`` is among the last.
+        """
+        source = _locate(bundled_model() if source is None else source, hparams_file)
+        fetching = {"local_strategy": local_strategy, "fetch_config": fetch_config or FetchConfig()}
+        if isinstance(source, str) and Path(source).is_dir():
+            savedir = None
+        elif savedir is not None:  # SpeechBrain prefers any file there, whatever its source
+            savedir = Path(savedir, re.sub(r"[^\w.-]", "_", str(source)))
+        try:
+            path = fetch(hparams_file, source, savedir, **fetching)
+        except Exception as error:  # The Hub's client has many kinds.
+            raise InputError(f"{source} is no folder, and cannot be fetched: {error}") from error
+        hparams = {**Document(path).change(overrides).build(), "savedir": savedir}
+        if "enhancer" not in hparams.get("modules", {}) or "pretrainer" not in hparams:
+            raise InputError(f"{path} is not a mixmax_sb model: it needs an enhancer and a pretrainer.")
+        pretrainer = hparams.pop("pretrainer")
+        pretrainer.set_collect_in(savedir)
+        pretrainer.collect_files(source, **fetching)
+        if download_only:
+            return None
+        pretrainer.load_collected()
+        kwargs.pop("overrides_must_match", None)
+        return cls(hparams["modules"], hparams, **kwargs)
+
+    def _compile(self) -> None:
+        """With the run option ``compile``, fuse each formula where torch runs them."""
+        self.mods.enhancer.fused = bool(self.compile)
+
+    def _wrap_distributed(self) -> None:
+        """Leave the stages unwrapped: nothing here is trained."""
+
+    @property
+    def enhancer(self) -> Enhancer:
+        """The stages."""
+        return self.mods.enhancer
+
+    @property
+    def sample_rate(self) -> int:
+        """The model's own rate, which a call without ``sample_rate`` is taken to have."""
+        return self.enhancer.stft.sample_rate
+
+    def job(
+        self, sample_rate: int | None, max_attenuation: float | None = None, noise: Noise = None
+    ) -> Job:
+        """Turn a call's options into what the stages take."""
+        rate, strength = self.sample_rate if sample_rate is None else sample_rate, self.enhancer.strength
+        if max_attenuation is not None:
+            strength = dataclasses.replace(strength, max_attenuation=max_attenuation)
+        if noise is None:
+            return Job(rate, strength)
+        if isinstance(noise, str | Path):
+            return Job(rate, strength, resample(*read_audio(noise), rate))
+        return Job(rate, strength, _as_samples(noise))
+
+    def enhance_batch(
+        self,
+        noisy: torch.Tensor,
+        lengths: torch.Tensor | None = None,
+        sample_rate: int | None = None,
+        *,
+        max_attenuation: float | None = None,
+        noise: Noise = None,
+    ) -> torch.Tensor:
+        """Enhance recordings, on the device that they are on.
+
+        Arguments
+        ---------
+        noisy : torch.Tensor
+            ``[batch, time]`` or ``[batch, time, channels]``.
+        lengths : torch.Tensor, optional
+            Each recording's share of the time, from 0 to 1. Zeros at the end need none.
+        sample_rate : int, optional
+            From 8 to 192 kHz; by default the model's.
+
+        Returns
+        -------
+        torch.Tensor
+            Of the same shape, dtype and device. Padding comes back as zeros.
+        """
+        batch = without_padding(as_batch(noisy), lengths)
+        enhanced = self.enhancer(batch, self.job(sample_rate, max_attenuation, noise))
+        return enhanced if noisy.ndim == 3 else enhanced[..., 0]
+
+    def forward(
+        self,
+        noisy: torch.Tensor,
+        lengths: torch.Tensor | None = None,
+        sample_rate: int | None = None,
+        **options: Any,
+    ) -> torch.Tensor:
+        """The same as ``enhance_batch``."""
+        return self.enhance_batch(noisy, lengths, sample_rate, **options)
+
+    def enhance_file(
+        self,
+        filename: str | Path,
+        output_filename: str | Path | None = None,
+        *,
+        overwrite: bool = False,
+        savedir: object = None,
+        **options: Any,
+    ) -> torch.Tensor:
+        """Return a file's enhanced ``[time]`` or ``[time, channels]``, at the file's own rate.
+
+        With ``output_filename`` they are also written, in the input's format or the one that the
+        name asks for. An existing file is replaced only with ``overwrite``, and the input never.
+        ``savedir`` is accepted for SpeechBrain's sake: files are read in place.
+        """
+        if output_filename is not None:
+            like = output_format(Path(filename), Path(output_filename), overwrite)
+        samples, rate = read_audio(filename)
+        batch = torch.from_numpy(samples)[None].to(self.device)
+        enhanced = self.enhance_batch(batch, None, rate, **options)[0]
+        if output_filename is not None:
+            write_audio(Path(output_filename), like, lambda: [enhanced.cpu().numpy()])
+        return enhanced.squeeze(1)
+
+    def estimates(
+        self, noisy: torch.Tensor, sample_rate: int | None = None, *, noise: Noise = None
+    ) -> Estimates:
+        """Return the speech presence and the noise of one ``[time]`` or ``[time, channels]``."""
+        return self.enhancer.estimates(_as_samples(noisy), self.job(sample_rate, None, noise))
+
+    def make_streaming_context(
+        self, sample_rate: int | None = None, **options: Any
+    ) -> StreamingContext:
+        """Begin a stream, or a batch of streams that advance together."""
+        return StreamingContext(self.enhancer, self.job(sample_rate, **options))
+
+    def enhance_chunk(self, context: StreamingContext, chunk: torch.Tensor) -> torch.Tensor:
+        """Take ``[batch, n]`` or ``[batch, n, channels]``; return the samples that are now final."""
+        return context.push(chunk)
+
+    def flush(self, context: StreamingContext) -> torch.Tensor:
+        """End a stream, and return the samples that make the output as long as the input."""
+        return context.flush()
+
+
+def _as_samples(audio: torch.Tensor) -> np.ndarray:
+    """Return one recording, with or without a batch axis of 1, as ``[time, channels]``."""
+    if isinstance(audio, torch.Tensor) and (audio.ndim == 1 or audio.shape[:1] != (1,)):
+        audio = audio[None]
+    samples = as_batch(audio)[0].detach().to("cpu", torch.float32).contiguous().numpy()
+    check_samples(samples)
+    return samples

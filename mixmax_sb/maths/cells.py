@@ -1,0 +1,176 @@
+"""The estimators for one bin and one component.
+
+x, n and y are the log powers of speech, noise and their sum, with x ~ N(mx, sx^2) and
+n ~ N(mn, sn^2). Each formula returns, given y: log p(y), E[x], E[n], E[n^2] and P(x > n).
+docs/method.md has the derivations.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from itertools import pairwise
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from mixmax_sb.maths.normal import scaled_normal, truncated_normal
+from mixmax_sb.maths.primitives import (
+    Array,
+    clip,
+    decay,
+    formula,
+    log,
+    maximum,
+    minimum,
+    sigmoid,
+    sqrt,
+    where,
+)
+
+MOMENTS = ("log_density", "speech", "noise", "noise_square", "presence")
+Moments: TypeAlias = tuple[Array, Array, Array, Array, Array]
+CellFormula: TypeAlias = Callable[[Array, Array, Array, Array, Array], Moments]
+
+_Sums: TypeAlias = tuple[Array, Array, Array, Array, Array, Array]
+"""A depth, then times ``exp(depth)``: a weight, and the last four moments times that weight."""
+
+
+@formula
+def _rescale(first_depth: Array, second_depth: Array) -> tuple[Array, Array, Array]:
+    """Write two numbers ``exp(-depth)`` as factors of the greater one."""
+    gap = first_depth - second_depth
+    small = decay(maximum(gap, -gap))
+    first, second = where(gap > 0.0, small, 1.0), where(gap > 0.0, 1.0, small)
+    return minimum(first_depth, second_depth), first, second
+
+
+@formula
+def weigh_outcomes(
+    log_density: Array, rho: Array, y: Array, hidden_x: Array, mn: Array, sn: Array, drop: Array
+) -> Moments:
+    """Mix "y is speech", of probability ``rho``, with "y is noise".
+
+    Under the noise, speech has the mean ``hidden_x``; under speech, noise has ``mn - drop``.
+    """
+    hidden_square = mn * mn + sn * sn - drop * (y + mn)
+    return (
+        log_density,
+        hidden_x + rho * (y - hidden_x),
+        y + rho * (mn - drop - y),
+        y * y + rho * (hidden_square - y * y),
+        rho,
+    )
+
+
+@formula
+def max_cell(y: Array, mx: Array, sx: Array, mn: Array, sn: Array) -> Moments:
+    """The MAX approximation, y = max(x, n): eqs. 6 and 14 of Yeminy et al. with d = 1."""
+    a, b = (y - mx) / sx, (y - mn) / sn
+    speech_pdf, speech_cdf, speech_depth = scaled_normal(a)
+    noise_pdf, noise_cdf, noise_depth = scaled_normal(b)
+    depth, first, second = _rescale(0.5 * a * a + noise_depth, 0.5 * b * b + speech_depth)
+    speech_wins = first * noise_cdf / sx
+    total = speech_wins + second * speech_cdf / sn
+    log_density, rho = log(0.39894228 * total) - depth, speech_wins / total
+    hidden_speech = mx - sx * speech_pdf / speech_cdf
+    return weigh_outcomes(log_density, rho, y, hidden_speech, mn, sn, sn * noise_pdf / noise_cdf)
+
+
+@formula
+def _segment(cell: Any, a: Array, h: Array, low: Array, high: Array, dominant: Array) -> _Sums:
+    """The plane y = a x + (1 - a) n + h, for low < d < high, where d = x - n."""
+    y, mx, sx, mn, sn = cell
+    b, vx, vn = 1.0 - a, sx * sx, sn * sn
+    precision = 1.0 / (a * a * vx + b * b * vn)
+    miss, root = y - (a * mx + b * mn + h), sqrt(precision)
+    md, sd = mx - mn + (a * vx - b * vn) * miss * precision, sx * sn * root
+    depth, mass, z, z_square = truncated_normal((low - md) / sd, (high - md) / sd)
+
+    centre, swing = y - h - a * md, a * sd  # n = centre - swing z
+    weight = mass * root
+    return (
+        depth + 0.5 * miss * miss * precision,
+        weight,
+        weight * (y - h + b * (md + sd * z)),
+        weight * (centre - swing * z),
+        weight * (centre * (centre - 2.0 * swing * z) + swing * swing * z_square),
+        weight * dominant,
+    )
+
+
+@formula
+def _add(first: _Sums, second: _Sums) -> _Sums:
+    depth, p, q = _rescale(first[0], second[0])
+    return (
+        depth,
+        p * first[1] + q * second[1],
+        p * first[2] + q * second[2],
+        p * first[3] + q * second[3],
+        p * first[4] + q * second[4],
+        p * first[5] + q * second[5],
+    )
+
+
+@formula
+def _normalise(sums: _Sums) -> Moments:
+    depth, weight, speech, noise, square, dominant = sums
+    scale = 1.0 / weight
+    log_density = log(0.39894228 * weight) - depth
+    return log_density, speech * scale, noise * scale, square * scale, dominant * scale
+
+
+@formula
+def _tangent(mx: Array, mn: Array) -> tuple[Array, Array]:
+    """The slope and the height of the plane that touches log(e^x + e^n) at the means."""
+    a = clip(sigmoid(mx - mn), 1e-4, 0.9999)
+    return a, -a * log(a) - (1.0 - a) * log(1.0 - a)
+
+
+# A segment that spans d = 0 is cut there, so that P(x > n) is a sum of whole segments.
+# 1e4 stands for infinity: float32 powers span less than 200 in the log.
+
+
+@formula
+def vts_cell(y: Array, mx: Array, sx: Array, mn: Array, sn: Array) -> Moments:
+    """First-order vector Taylor series: the tangent plane alone."""
+    cell = y, mx, sx, mn, sn
+    a, h = _tangent(mx, mn)
+    below, above = _segment(cell, a, h, -1e4, 0.0, 0.0), _segment(cell, a, h, 0.0, 1e4, 1.0)
+    return _normalise(_add(below, above))
+
+
+@formula
+def pla3_cell(y: Array, mx: Array, sx: Array, mn: Array, sn: Array) -> Moments:
+    """PLA(3): the two planes of MAX and the tangent plane."""
+    cell = y, mx, sx, mn, sn
+    a, h = _tangent(mx, mn)
+    low, high = -h / a, h / (1.0 - a)
+    below = _add(_segment(cell, 0.0, 0.0, -1e4, low, 0.0), _segment(cell, a, h, low, 0.0, 0.0))
+    above = _add(_segment(cell, a, h, 0.0, high, 1.0), _segment(cell, 1.0, 0.0, high, 1e4, 1.0))
+    return _normalise(_add(below, above))
+
+
+@cache
+def pla_cell(slopes: tuple[float, ...]) -> CellFormula:
+    """Return the PLA formula for fixed slopes that rise within [0, 1]."""
+    planes = [(a, -sum(p * math.log(p) for p in (a, 1 - a) if p > 0)) for a in slopes]
+    edges = [-1e4, *((h - k) / (b - a) for (a, h), (b, k) in pairwise(planes)), 1e4]
+    rows = [
+        (a, h, start, stop, start >= 0)
+        for (a, h), (low, high) in zip(planes, pairwise(edges), strict=True)
+        for start, stop in ((low, min(high, 0)), (max(low, 0), high))
+        if start < stop
+    ]
+    segments = tuple(tuple(np.float32(value) for value in row) for row in rows)
+
+    @formula
+    def fixed_slopes_cell(y: Array, mx: Array, sx: Array, mn: Array, sn: Array) -> Moments:
+        cell = y, mx, sx, mn, sn
+        a, h, low, high, dominant = segments[0]
+        sums = _segment(cell, a, h, low, high, dominant)
+        for index in range(1, len(segments)):
+            a, h, low, high, dominant = segments[index]
+            sums = _add(sums, _segment(cell, a, h, low, high, dominant))
+        return _normalise(sums)
+
+    return fixed_slopes_cell

@@ -1,0 +1,154 @@
+"""Turn formulas into cached numba loops."""
+
+import hashlib
+import logging
+from collections.abc import Callable
+from functools import cache
+from types import FunctionType
+from typing import Any, get_args
+
+import numba
+import numpy as np
+from numba.core import event
+from numba.extending import overload
+
+from mixmax_sb.maths import primitives
+
+logger = logging.getLogger(__name__)
+
+BLOCK = 4
+"""Frames that share one row of slowly changing statistics."""
+
+
+class _CompileNotice(event.Listener):
+    """Explains the wait, once, when a loop is not in numba's cache."""
+
+    said = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.said and started.data["dispatcher"].py_func.__module__.startswith("mixmax_sb"):
+            self.said = True
+            logger.warning("mixmax_sb: compiling for this machine. This takes seconds, once.")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())
+
+
+def compiled(function: Callable[..., Any], **options: Any) -> Any:
+    """Compile a loop on its first call, free of the GIL, and keep it on disk if possible."""
+    loop = primitives.single_precision(function)
+    jit = {"nogil": True, "no_cfunc_wrapper": True, **primitives.JIT_OPTIONS, **options}
+    try:
+        return numba.njit(cache=True, **jit)(loop)
+    except RuntimeError:  # Neither the package's folder nor the user's cache is writable.
+        return numba.njit(**jit)(loop)
+
+
+def row_of(array: Any, frame: int, frames: int) -> Any:
+    """In a loop: the row of ``array`` that serves a frame."""
+
+
+@overload(row_of, strict=False)
+def _row_of(array: Any, frame: Any, frames: Any) -> Any:
+    if isinstance(array, numba.types.BaseTuple):
+        return lambda array, frame, frames: row_of(array[0], frame, frames)
+    if getattr(array, "ndim", 0) < 2:
+        return lambda array, frame, frames: frame
+    return lambda array, frame, frames: (
+        frame if len(array) == frames else min(frame // BLOCK, len(array) - 1)
+    )
+
+
+def cell_of(array: Any, row: int, column: int) -> Any:
+    """In a loop: a cell of a matrix, a row, a number, or a column wrapped in a tuple."""
+
+
+@overload(cell_of, jit_options={"forceinline": True}, strict=False)
+def _cell_of(array: Any, row: Any, column: Any) -> Any:
+    if isinstance(array, numba.types.BaseTuple):
+        return lambda array, row, column: array[0][row, 0]
+    if isinstance(array, numba.types.Number):
+        return lambda array, row, column: np.float32(array)
+    if array.ndim == 1:
+        return lambda array, row, column: array[column]
+    return lambda array, row, column: array[row, column]
+
+
+# numba cannot unpack arguments of mixed types, so these loops are written out per formula.
+_CELLWISE = """
+def loop({arguments}):
+    frames, bins = a0.shape
+    {outputs} = {allocations}
+    for t in range(frames):
+        {rows} = {row_indices}
+        for f in range(bins):
+            result = formula({cells})
+            {stores} = {picks}
+    return {outputs}
+"""
+
+_LOG_LIKELIHOODS = """
+def loop(y, means, stds, noise_mean, noise_std, weights):
+    frames, bins = y.shape
+    totals = np.empty((frames, len(means)), np.float32)
+    for t in range(frames):
+        m = row_of(noise_mean, t, frames)
+        s = row_of(noise_std, t, frames)
+        w = row_of(weights, t, frames)
+        for k in range(len(means)):
+            total = 0.0
+            for f in range(bins):
+                noise = cell_of(noise_mean, m, f), cell_of(noise_std, s, f)
+                moments = formula(y[t, f], means[k, f], stds[k, f], noise[0], noise[1])
+                total += cell_of(weights, w, f) * moments[0]
+            totals[t, k] = total
+    return totals
+"""
+
+
+def _describe(value: Any) -> str:
+    """Spell out a formula and all it calls: numba's cache sees changes to the primitives only."""
+    if isinstance(value, tuple):
+        return repr([_describe(item) for item in value])
+    if not isinstance(value, FunctionType) or value.__module__ == primitives.__name__:
+        return getattr(value, "__name__", None) or repr(value)
+    code = value.__code__
+    used = [value.__globals__[name] for name in code.co_names if name in value.__globals__]
+    used += [cell.cell_contents for cell in value.__closure__ or ()]
+    return _describe((code.co_code, code.co_consts, tuple(used)))
+
+
+def _build(source: str, formula: Callable[..., Any]) -> Any:
+    digest = hashlib.sha256((source + _describe(formula)).encode()).hexdigest()[:16]
+    name = f"{formula.__name__}_{digest}"
+    scope = {**globals(), "formula": formula}
+    exec(compile(source.replace("def loop", f"def {name}"), primitives.__file__, "exec"), scope)
+    return compiled(scope[name])
+
+
+@cache
+def cellwise_loop(formula: Callable[..., Any], pick: tuple[int, ...] | None) -> Any:
+    """Return the loop that applies ``formula`` to every cell and keeps the picked results."""
+    results = pick or range(len(get_args(formula.__annotations__["return"])))
+    picks = [f"result[{index}]" for index in results] or ["result"]
+    inputs, outputs = range(formula.__code__.co_argcount), range(len(picks))
+    parts = {
+        "arguments": [f"a{i}" for i in inputs],
+        "rows": [f"r{i}" for i in inputs],
+        "row_indices": [f"row_of(a{i}, t, frames)" for i in inputs],
+        "cells": [f"cell_of(a{i}, r{i}, f)" for i in inputs],
+        "outputs": [f"o{i}" for i in outputs],
+        "allocations": ["np.empty((frames, bins), np.float32)" for _ in outputs],
+        "stores": [f"o{i}[t, f]" for i in outputs],
+        "picks": picks,
+    }
+    return _build(_CELLWISE.format(**{k: ", ".join(v) for k, v in parts.items()}), formula)
+
+
+@cache
+def log_likelihood_loop(formula: Callable[..., Any]) -> Any:
+    """Return the loop that sums an estimator's log density over the bins, per component."""
+    return _build(_LOG_LIKELIHOODS, formula)

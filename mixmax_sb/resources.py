@@ -1,0 +1,26 @@
+"""The models and YAML files that come with the package."""
+
+from pathlib import Path
+
+from mixmax_sb.errors import choose
+
+MODELS = Path(__file__).parent / "models"
+HPARAMS = Path(__file__).parent / "hparams"
+
+
+def bundled_models() -> dict[str, str]:
+    """Return the folder of each bundled model, by name."""
+    return {path.parent.name: str(path.parent) for path in sorted(MODELS.glob("*/model.ckpt"))}
+
+
+def bundled_model(name: str = "gmm") -> str:
+    """Return the folder of a bundled model, ``gmm`` or ``neural``, for ``from_hparams``."""
+    return choose("bundled model", name, bundled_models())
+
+
+def find_hparams(name: str | Path, kind: str) -> Path:
+    """Return ``name`` if it is a file, else the package's ``hparams/<kind>/<name>.yaml``."""
+    if Path(name).is_file():
+        return Path(name)
+    packaged = {path.stem: path for path in sorted((HPARAMS / kind).glob("*.yaml"))}
+    return choose(f"{kind} YAML (no such file)", str(name), packaged)

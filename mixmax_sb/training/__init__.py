@@ -1,0 +1,1 @@
+"""Training: EM for the GMM, gradient descent through the estimator, and export."""

@@ -1,0 +1,133 @@
+"""Expectation maximisation for ``SpeechGmm``, from statistics that add up over batches."""
+
+import math
+
+import torch
+
+from mixmax_sb.errors import InputError
+from mixmax_sb.stages.gmm import SpeechGmm
+
+_CHUNK = 256  # frames at a time, so that their products stay in the cache
+_DEAD_SHARE = 1e-3  # of an even share of the frames
+
+
+class Em:
+    """The two steps of EM.
+
+    A frame's statistics are 1, its bins, and the products of bins that lie within a subband's
+    width of each other. Its log likelihood under each component is linear in them, so a step is
+    two matrix products.
+
+    Arguments
+    ---------
+    gmm : SpeechGmm
+        Updated in place.
+    variance_floor : float
+        The least variance along any axis of a subband.
+    """
+
+    def __init__(self, gmm: SpeechGmm, variance_floor: float = 0.01) -> None:
+        self.gmm, self.variance_floor = gmm, variance_floor
+        self.bins, self.size = gmm.means.shape[1], gmm.covariances.shape[-1]
+        places = torch.arange(self.size, device=gmm.sizes.device)
+        self._bin = ((gmm.sizes.cumsum(0) - gmm.sizes)[:, None] + places) * gmm.used
+        self._pairs = gmm.used[:, :, None] & gmm.used[:, None, :]
+        lag = (places - places[:, None]).abs()
+        lower = torch.minimum(self._bin[:, :, None], self._bin[:, None, :])
+        self._product = 1 + (1 + lag) * self.bins + lower
+        self.prepare()
+
+    def zeros(self) -> torch.Tensor:
+        """Return empty ``[components, statistics]`` sums."""
+        shape = len(self.gmm.weights), 1 + (1 + self.size) * self.bins
+        return torch.zeros(shape, dtype=torch.float64, device=self.gmm.means.device)
+
+    def prepare(self) -> None:
+        """Take up the GMM's present parameters."""
+        gmm = self.gmm
+        self._centre = gmm.weights @ gmm.means  # keeps the products small enough for float32
+        means = (gmm.means.double() - self._centre)[:, self._bin] * gmm.used
+        precisions = torch.linalg.inv(gmm.covariances.double())
+        pull = (precisions @ means[..., None])[..., 0]
+        spread = (pull * means).sum((1, 2)) + gmm.covariances.double().logdet().sum(1)
+        factors = self.zeros()
+        factors[:, 0] = gmm.weights.log() - (spread + self.bins * math.log(2 * math.pi)) / 2
+        factors[:, 1 : 1 + self.bins] = pull[:, gmm.used]
+        factors.index_add_(1, self._product[self._pairs], precisions[:, self._pairs], alpha=-0.5)
+        self._factors = factors.T.float().contiguous()
+
+    def _describe(self, frames: torch.Tensor, out: torch.Tensor) -> torch.Tensor:
+        out = out[: len(frames)]
+        x, *products = out[:, 1:].split(self.bins, 1)
+        torch.sub(frames, self._centre, out=x)
+        for lag, product in enumerate(products):
+            torch.mul(x[:, lag:], x[:, : self.bins - lag], out=product[:, : self.bins - lag])
+        return out
+
+    def expect(
+        self, frames: torch.Tensor, labels: torch.Tensor | None = None
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """Return the sums of ``[frames, bins]`` and their total log likelihood.
+
+        ``labels`` assigns each frame to one component, in place of the posterior.
+        """
+        sums, total = self.zeros(), self.zeros()[0, 0]
+        step = _CHUNK if frames.is_cpu else 256 * _CHUNK
+        buffer = frames.new_ones(min(step, len(frames)), sums.shape[1])
+        for start in range(0, len(frames), step):
+            statistics = self._describe(frames[start : start + step], buffer)
+            joint = statistics @ self._factors
+            best = joint.amax(1, keepdim=True)
+            posterior = joint.sub_(best).clamp_(min=-40).exp_()  # never denormal
+            mass = posterior.sum(1, keepdim=True)
+            total += (best + mass.log()).sum(dtype=torch.float64)
+            if labels is not None:
+                posterior = torch.eye(len(sums)).to(frames)[labels[start : start + step]] * mass
+            sums += posterior.div_(mass).T @ statistics
+        return sums, total
+
+    def maximise(self, sums: torch.Tensor) -> int:
+        """Update the GMM from the sums of all frames. Return how many components were revived."""
+        gmm, counts = self.gmm, sums[:, 0].clone()
+        moments = sums / counts[:, None].clamp(min=1e-30)
+        means = moments[:, 1 : 1 + self.bins]
+        padded = means[:, self._bin]
+        covariances = moments[:, self._product] - padded[..., None] * padded[..., None, :]
+        identity = torch.eye(self.size).to(sums)
+        variances, axes = torch.linalg.eigh(torch.where(self._pairs, covariances, identity))
+        floored = axes * variances.clamp(min=self.variance_floor)[..., None, :] @ axes.mT
+        gmm.means.copy_(means + self._centre)
+        gmm.covariances.copy_(torch.where(self._pairs, floored, identity))
+        dead = (counts < max(_DEAD_SHARE * float(counts.mean()), 1.5)).nonzero()[:, 0].tolist()
+        for component in dead:
+            self._split(int(counts.argmax()), component, counts)
+        gmm.weights.copy_(counts / counts.sum())
+        self.prepare()
+        return len(dead)
+
+    def _split(self, heaviest: int, dead: int, counts: torch.Tensor) -> None:
+        """Share a component's frames with a dead one: the louder half and the softer."""
+        gmm, step = self.gmm, 0.2 * self.gmm.variances[heaviest].sqrt()
+        counts[dead] = counts[heaviest] = counts[heaviest] / 2
+        gmm.covariances[dead] = gmm.covariances[heaviest].clone()
+        gmm.means[dead] = gmm.means[heaviest] + step
+        gmm.means[heaviest] -= step
+
+    def start(self, frames: torch.Tensor, seed: int) -> None:
+        """Set the GMM from a sample of frames, by k-means++ seeding and one hard assignment."""
+        components = len(self.gmm.weights)
+        if len(frames) < 2 * components:
+            raise InputError(
+                f"The speech has {len(frames)} frames of sound, too few for {components} components."
+            )
+        generator, points = torch.Generator().manual_seed(seed), frames.cpu()
+        nearest = torch.full((len(points),), 1e30)
+        labels = torch.zeros(len(points), dtype=torch.long)
+        for component in range(components):
+            chosen = torch.multinomial(nearest.double() + 1e-30, 1, generator=generator)
+            distances = (points - points[chosen]).square().sum(1)
+            labels[distances < nearest] = component
+            nearest = torch.minimum(nearest, distances)
+        self.gmm.means.copy_(frames.mean(0))
+        self.prepare()
+        self.maximise(self.expect(frames, labels.to(frames.device))[0])
