@@ -3,15 +3,17 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from mixmax_sb.errors import InputError
+
 if TYPE_CHECKING:
-    from mixmax_sb.front_end import attach
+    from mixmax_sb.front_end import FrontEnd, attach, detach
     from mixmax_sb.interface import MixMaxEnhancement
     from mixmax_sb.resources import bundled_model
 
-__all__ = ["MixMaxEnhancement", "attach", "bundled_model"]
+__all__ = ["FrontEnd", "InputError", "MixMaxEnhancement", "attach", "bundled_model", "detach"]
 
 # Imported on first use, so that the command's --help does not wait for torch.
-_HOMES = {"MixMaxEnhancement": "interface", "attach": "front_end", "bundled_model": "resources"}
+_HOMES = {"MixMaxEnhancement": "interface", "FrontEnd": "front_end", "attach": "front_end", "detach": "front_end", "bundled_model": "resources"}
 
 
 def __getattr__(name: str) -> Any:

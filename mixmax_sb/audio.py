@@ -51,6 +51,11 @@ class AudioFile(soundfile.SoundFile):
         return samples
 
 
+def native_name(path: Path) -> str | bytes:
+    """Return a path as soundfile needs it: as text, it refuses a name that is not UTF-8."""
+    return str(path) if os.name == "nt" else os.fsencode(path)
+
+
 def _conversion(path: Path) -> str:
     source, target = (shlex.quote(str(p.absolute())) for p in (path, path.with_suffix(".new.wav")))
     return f"ffmpeg -i {source} {target}"
@@ -116,7 +121,7 @@ def _is_audio(path: Path) -> bool:
     if path.suffix.lower() in CONTAINERS or path.suffix.lower() in _TO_CONVERT:
         return True
     try:
-        return path.is_file() and bool(soundfile.info(os.fsencode(path)))
+        return path.is_file() and bool(soundfile.info(native_name(path)))
     except (soundfile.LibsndfileError, TypeError):  # TypeError: a headerless .raw
         return False
 

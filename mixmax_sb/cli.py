@@ -1,5 +1,120 @@
+"""The ``mixmax-sb`` command. It imports little until it has work to do."""
+
+import argparse
+import os
 import sys
-def main():
-    from mixmax_sb.recipe import Recipe
-    from mixmax_sb.training.train import train
-    train(Recipe.load("train", sys.argv[2:]))
+from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from mixmax_sb.errors import InputError
+from mixmax_sb.resources import HPARAMS
+
+_RECIPES = {
+    "train": ("training.train", "train a model, or resume"),
+    "export": ("training.export", "write a trained model's folder for from_hparams or the Hub"),
+    "evaluate": ("evaluation.evaluate", "score systems on noisy speech"),
+    "reproduce": ("evaluation.reproduce", "run one paper's experiments"),
+    "asr": ("evaluation.asr", "measure word error rates with and without the front end"),
+    "benchmark": ("benchmark.benchmark", "time the models beside other denoisers"),
+}
+
+
+def _add_model_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--model", default="gmm", help="gmm (default), neural, a model's folder or a Hub id")
+    add("--estimator", choices=["max", "pla", "vts", "multidim"], help="default: the model's")
+    add("--max-attenuation", type=float, metavar="DB", help="0 returns the input")
+    add("--noise", type=Path, metavar="FILE", help="a recording of the noise alone")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="mixmax-sb", description="Remove noise from speech.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    enhance = commands.add_parser("enhance", help="enhance files or folders")
+    enhance.add_argument("inputs", nargs="+", type=Path, metavar="IN", help="files or folders")
+    enhance.add_argument("-o", "--output", required=True, metavar="OUT", help="a file or a folder")
+    _add_model_options(enhance)
+    enhance.add_argument("--overwrite", action="store_true", help="replace existing outputs")
+    enhance.add_argument("--plot", action="store_true", help="draw a picture beside each output")
+
+    stream = commands.add_parser("stream", help="enhance raw PCM from standard input to output")
+    stream.add_argument("--rate", type=int, required=True, metavar="HZ")
+    stream.add_argument("--channels", type=int, default=1)
+    stream.add_argument("--format", choices=["s16le", "s32le", "f32le"], default="s16le")
+    _add_model_options(stream)
+
+    for name, (_, summary) in _RECIPES.items():
+        packaged = ", ".join(sorted(path.stem for path in (HPARAMS / name).glob("*.yaml")))
+        commands.add_parser(
+            name,
+            help=summary,
+            usage="%(prog)s [YAML] [--name=value ...]",
+            description=f"YAML is a file, or one of: {packaged}. An option changes one of its "
+            f"settings, or is a SpeechBrain run option. They are explained in {HPARAMS / name}.",
+        )
+    return parser
+
+
+def _load(options: argparse.Namespace) -> Any:
+    from mixmax_sb.interface import MixMaxEnhancement
+
+    overrides = {"estimator": options.estimator} if options.estimator else None
+    return MixMaxEnhancement.from_hparams(options.model, overrides=overrides, run_opts={"device": "cpu"})
+
+
+def _enhance(options: argparse.Namespace) -> int:
+    from mixmax_sb.folders import FolderRun, plan
+
+    pairs = plan(options.inputs, options.output, options.noise)
+    run = FolderRun(
+        _load(options), options.max_attenuation, options.noise, options.overwrite, options.plot
+    )
+    return int(run.run(pairs, resume=len(options.inputs) > 1 or options.inputs[0].is_dir()) > 0)
+
+
+def _stream(options: argparse.Namespace) -> int:
+    from mixmax_sb.pcm import stream_pcm
+
+    context = _load(options).make_streaming_context(
+        options.rate, max_attenuation=options.max_attenuation, noise=options.noise
+    )
+    try:
+        stream_pcm(context, sys.stdin.buffer, sys.stdout.buffer, options.channels, options.format)
+    except BrokenPipeError:  # The reader has left. Python would complain when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    return 0
+
+
+def _run(arguments: Sequence[str]) -> int:
+    if arguments and arguments[0] in _RECIPES and not {"-h", "--help"} & set(arguments):
+        from mixmax_sb.recipe import Recipe
+
+        name = arguments[0]
+        with Recipe.load(name, arguments[1:]) as recipe:
+            getattr(import_module(f"mixmax_sb.{_RECIPES[name][0]}"), name)(recipe)
+        return 0
+    parser = _parser()
+    options, unknown = parser.parse_known_args(arguments)
+    if unknown:
+        print(f"mixmax-sb: unknown option {unknown[0]}", file=sys.stderr)
+        try:
+            parser.parse_args([options.command, "--help"])
+        except SystemExit:
+            return 2
+    return _enhance(options) if options.command == "enhance" else _stream(options)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
+    try:
+        return _run(sys.argv[1:] if arguments is None else arguments)
+    except (InputError, OSError) as error:
+        print(f"mixmax-sb: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("mixmax-sb: interrupted. The same command continues.", file=sys.stderr)
+        return 130

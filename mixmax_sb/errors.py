@@ -1,7 +1,8 @@
 """The error for anything that the user can mend."""
 
 from collections.abc import Mapping
-from typing import TypeVar
+from importlib import import_module
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -15,3 +16,11 @@ def choose(what: str, name: object, choices: Mapping[str, T]) -> T:
     if not isinstance(name, str) or name not in choices:
         raise InputError(f"Unknown {what} {name!r}. Choose from: {', '.join(choices)}.")
     return choices[name]
+
+
+def need(module: str, extra: str) -> Any:
+    """Import an optional dependency, or say which extra has it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise InputError(f'This needs {module}. In the project\'s folder: pip install ".[{extra}]"') from error

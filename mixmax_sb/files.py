@@ -1,2 +1,134 @@
-def output_format(*a): ...
-def write_audio(*a): ...
+"""Enhance one file into another, in blocks."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from threading import Event
+from typing import NamedTuple
+
+import numpy as np
+import soundfile
+
+from mixmax_sb.atomic import atomic
+from mixmax_sb.audio import CONTAINERS, AudioFile, native_name, open_audio
+from mixmax_sb.enhancer import Enhancer, Job
+from mixmax_sb.errors import InputError, choose
+
+logger = logging.getLogger(__name__)
+
+_WAVS = {"WAV", "WAVEX", "RF64"}
+_LOSSY = {"VORBIS", "OPUS", "MPEG_LAYER_I", "MPEG_LAYER_II", "MPEG_LAYER_III"}
+_BYTES = {"PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
+_WRITE_FRAMES = 1 << 16  # libvorbis puts a whole write on the stack
+
+
+class Format(NamedTuple):
+    """How to write a file."""
+
+    rate: int
+    channels: int
+    subtype: str
+    endian: str
+    container: str
+    tags: dict[str, str]
+
+
+def _subtype(source: str, container: str, suffix: str) -> str:
+    """Keep the sample type if the container has it, else take the nearest."""
+    if container == "OGG":
+        return "OPUS" if suffix == ".opus" or source == "OPUS" else "VORBIS"
+    wanted = [] if source in _LOSSY else [source, *["PCM_24"] * (_BYTES.get(source, 1) > 2)]
+    fitting = (subtype for subtype in wanted if soundfile.check_format(container, subtype))
+    return next(fitting, soundfile.default_subtype(container))
+
+
+def output_format(source: Path, target: Path, overwrite: bool) -> Format:
+    """Return the source's format, in the container that the target's name asks for.
+
+    Refuse a target that is the source, or that exists without ``overwrite``.
+    """
+    with open_audio(source) as audio:
+        container, suffix, endian = audio.format, target.suffix.lower(), audio.endian
+        like = Format(audio.samplerate, audio.channels, audio.subtype, "", "", audio.copy_metadata())
+        frames = audio.frames
+    if target.is_dir():
+        raise InputError(f"{target} is a folder.")
+    if target.exists() and target.samefile(source):
+        raise InputError(f"{target} is the input, which is never overwritten.")
+    if target.exists() and not overwrite:
+        raise InputError(f"{target} already exists. To replace it, use the overwrite option.")
+    if suffix and suffix != source.suffix.lower():
+        asked = choose("kind of output file", suffix, CONTAINERS)
+        if asked != container and not (asked == "WAV" and container in _WAVS):
+            container, endian = asked, "FILE"
+    subtype = _subtype(like.subtype, container, suffix)
+    if container in _WAVS and 2**32 - 2**20 < frames * like.channels * _BYTES.get(subtype, 0) < 2**60:
+        container = "RF64"
+    return like._replace(subtype=subtype, endian=endian, container=container)
+
+
+def _write(path: Path, like: Format, blocks: Iterable[np.ndarray], scale: float) -> float:
+    """Write the blocks, check that they all arrived, and return their peak."""
+    peak, frames = 0.0, 0
+    with soundfile.SoundFile(native_name(path), "x", *like[:5]) as out:
+        for name, text in like.tags.items():
+            try:
+                setattr(out, name, text)
+            except soundfile.LibsndfileError:
+                logger.warning("%s files have no place for the tag %r.", like.container, name)
+        for block in blocks:
+            peak = max(peak, block.max(initial=0), -block.min(initial=0))
+            frames += len(block)
+            for start in range(0, len(block), _WRITE_FRAMES):
+                out.write(block[start : start + _WRITE_FRAMES] * np.float32(scale))
+    try:  # Some encoders do not report a failed write.
+        with open_audio(path) as written:
+            if written.length() >= frames:
+                return float(peak)
+    except InputError:
+        pass
+    raise OSError("It came out short. Is the disk full?")
+
+
+def write_audio(target: Path, like: Format, blocks: Callable[[], Iterable[np.ndarray]]) -> None:
+    """Write ``[samples, channels]`` blocks atomically, turned down as a whole if they would clip."""
+    try:
+        with atomic(target) as partial:
+            peak = _write(partial, like, blocks(), 1.0)
+            if peak > 1 and like.subtype not in {"FLOAT", "DOUBLE", *_LOSSY}:
+                partial.unlink()
+                _write(partial, like, blocks(), 0.999 / peak)
+                decibels = 20 * np.log10(peak / 0.999)
+                logger.warning("%s: turned down by %.2f dB so as not to clip.", target, decibels)
+    except (OSError, soundfile.LibsndfileError, AssertionError) as error:
+        # soundfile reports a short write by a bare assertion.
+        reason = getattr(error, "error_string", None) or getattr(error, "strerror", None) or error
+        raise InputError(
+            f"Cannot write {target} ({like.container}, {like.subtype}, {like.rate} Hz, "
+            f"{like.channels} channels): {str(reason) or 'Is the disk full?'}"
+        ) from error
+
+
+def read_spans(audio: AudioFile, enhancer: Enhancer) -> Iterator[tuple[np.ndarray, slice]]:
+    """Yield each of the enhancer's spans with its context, and the part of that to keep."""
+    held, origin = audio.take(0), 0
+    for read, keep in enhancer.spans(sys.maxsize, audio.samplerate):
+        held, origin = held[read.start - origin :], read.start
+        held = np.concatenate([held, audio.take(read.stop - origin - len(held))])
+        if len(held) <= keep.start:
+            return
+        yield held, keep
+
+
+def enhance_file(enhancer: Enhancer, job: Job, source: Path, target: Path, like: Format, stop: Event) -> None:
+    """Write the same samples as ``Enhancer`` gives for the whole file, or nothing after ``stop``."""
+
+    def blocks() -> Iterator[np.ndarray]:
+        with open_audio(source) as audio:
+            for samples, keep in read_spans(audio, enhancer):
+                if stop.is_set():
+                    raise KeyboardInterrupt
+                yield enhancer.enhance_span(samples, job)[keep]
+
+    write_audio(target, like, blocks)

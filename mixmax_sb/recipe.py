@@ -17,7 +17,8 @@ from mixmax_sb.atomic import refuse_existing, write_text
 from mixmax_sb.errors import InputError, choose
 from mixmax_sb.settings import Document, parse, tag_of
 
-_RUN_OPTIONS = {field.name for field in fields(RunOptions)} | {"local-rank"}
+_RUN_OPTIONS = {field.name for field in fields(RunOptions)}
+_DEFAULTS = {"train": "gmm"}
 
 
 def _pairs(arguments: Sequence[str]) -> list[tuple[str, str | None]]:
@@ -75,10 +76,10 @@ class Recipe:
         """Read a YAML file or the name of the package's own, followed by options.
 
         An option that is neither the recipe's nor SpeechBrain's goes into the recipe's
-        ``settings``, which change the system. Without a file, the one named ``kind`` is read.
+        ``settings``, which change the system. Without a file, the kind's default is read.
         """
         named = bool(arguments) and not arguments[0].startswith("--")
-        document = Document.find(arguments[0] if named else kind, kind)
+        document = Document.find(arguments[0] if named else _DEFAULTS.get(kind, kind), kind)
         own, run_options, settings = document.values, [], {}
         for name, text in _pairs(arguments[named:]):
             if name in own:
@@ -105,6 +106,13 @@ class Recipe:
         hparams = SimpleNamespace(**{**document.build(), "settings": written})
         torch.manual_seed(getattr(hparams, "seed", 0))
         return cls(document, hparams, run_opts, shlex.join(["mixmax-sb", kind, *arguments]))
+
+    def __enter__(self) -> "Recipe":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if distributed.is_distributed_initialized():
+            torch.distributed.destroy_process_group()
 
     def output_folder(self, mark: str) -> Path:
         """Make the experiment's folder, which must be new or hold the file named ``mark``."""

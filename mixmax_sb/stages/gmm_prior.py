@@ -14,6 +14,10 @@ from mixmax_sb.stages.gmm import SpeechGmm
 from mixmax_sb.stages.prior import Prior, Priors
 from mixmax_sb.stages.timeline import Timeline
 
+_ACTIVITY_SECONDS = 0.3  # a syllable
+_STEP_GAINS = 0.8, 0.3, 0.8, 0.3, 0.0
+"""The factors of ``_update_noise`` before refinement: a damped step, fitted on mixtures."""
+
 
 class _Tables(NamedTuple):
     components: Gaussian
@@ -26,9 +30,9 @@ class _Tables(NamedTuple):
     bin_mean: Matrix
     bin_std: Matrix
     component_shift: Matrix
-    shift_gain: Array
-    scale_shift: Array
-    scale_gain: Array
+    component_scale: Matrix
+    mean_of_bands: Matrix
+    step_gains: tuple[Array, ...]
     spread: Matrix
 
 
@@ -38,29 +42,38 @@ def _biased(noise: Array, audible: Array, bias: Array, evidence: Array) -> tuple
 
 
 @formula
-def _deviations(first: Array, square: Array, mean: Array, std: Array) -> tuple[Array, Array]:
+def _deviations(
+    first: Array, square: Array, presence: Array, mean: Array, std: Array, audible: Array
+) -> tuple[Array, Array, Array]:
     """E[n - mean], and E[(n - mean)^2] in variances: the summands of eqs. 8 and 9."""
-    return first - mean, (square - mean * (2.0 * first - mean)) / (std * std)
+    return first - mean, (square - mean * (2.0 * first - mean)) / (std * std), presence * audible
 
 
 @formula
 def _update_noise(
     shift: Array,
+    scale: Array,
     drift: Array,
     variance: Array,
-    shift_gain: Array,
-    scale_shift: Array,
-    scale_gain: Array,
+    activity: Array,
+    shift_by_drift: Array,
+    shift_by_widening: Array,
+    shift_by_activity: Array,
+    scale_by_widening: Array,
+    scale_by_activity: Array,
 ) -> tuple[Array, Array]:
     widening = log(variance + 0.01)
-    return shift + shift_gain * drift + scale_shift * widening, scale_gain * widening
+    shift = shift + shift_by_drift * drift + shift_by_widening * widening
+    scale = scale + scale_by_widening * widening
+    return shift + shift_by_activity * activity, scale + scale_by_activity * activity
 
 
 class GmmPrior(Prior):
     """Weighs the GMM's components by the evidence in bands, and merges them into one Gaussian.
 
     One local step of EM (eqs. 8 and 9 of Du and Huo) then lets the noise follow quick changes,
-    and widens it where it is restless, as babble is.
+    and widens it where it is restless, as babble is. Near speech the step sees less of the noise,
+    so the share of bands that speech holds there raises the estimate too.
 
     Arguments
     ---------
@@ -91,8 +104,8 @@ class GmmPrior(Prior):
         self.drift_seconds, self.variance_seconds = drift_seconds, variance_seconds
         components = len(gmm.weights)
         self.weight_corrections = torch.nn.Parameter(torch.zeros(2, components))
-        self.component_corrections = torch.nn.Parameter(torch.zeros(2, 5, components, self.bands))
-        self.band_corrections = torch.nn.Parameter(torch.zeros(2, 6, self.bands))
+        self.component_corrections = torch.nn.Parameter(torch.zeros(2, 6, components, self.bands))
+        self.band_corrections = torch.nn.Parameter(torch.zeros(2, 8, self.bands))
 
     def subband_correlations(self) -> list[torch.Tensor]:
         """Return the components' mean correlation."""
@@ -128,9 +141,9 @@ class GmmPrior(Prior):
             bin_mean=Matrix(gmm.means + by_component[2] @ spread),
             bin_std=Matrix(gmm.variances.sqrt() * (by_component[3] @ spread).exp()),
             component_shift=Matrix(by_component[4]),
-            shift_gain=0.8 + by_band[3],
-            scale_shift=0.3 + by_band[4],
-            scale_gain=0.3 + by_band[5],
+            component_scale=Matrix(by_component[5]),
+            mean_of_bands=Matrix(pool.new_full((self.bands, 1), 1 / self.bands)),
+            step_gains=tuple(g + c for g, c in zip(_STEP_GAINS, by_band[3:], strict=True)),
             spread=Matrix(spread),
         )
 
@@ -147,22 +160,21 @@ class GmmPrior(Prior):
             estimator.log_likelihoods(seen, table.components, None), table.log_weights
         )
         shift = project(posterior, table.component_shift)
+        scale = project(posterior, table.component_scale)
         if self.drift_seconds:
-            speech = Gaussian(
-                project(posterior, table.band_mean), project(posterior, table.band_std)
-            )
-            moments = estimator.expect(("noise", "noise_square"), seen, speech, None)
-            drift, variance = cellwise(_deviations, *moments, *seen.noise)
+            mean, std = project(posterior, table.band_mean), project(posterior, table.band_std)
+            names = "noise", "noise_square", "presence"
+            moments = estimator.expect(names, seen, Gaussian(mean, std), None)
+            drift, variance, presence = cellwise(_deviations, *moments, *seen.noise, view.audible)
+            activity = project(timeline.blocks(presence), table.mean_of_bands)
             shift, scale = cellwise(
                 _update_noise,
                 shift,
+                scale,
                 timeline.average(timeline.blocks(drift), self.drift_seconds),
                 timeline.average(timeline.blocks(variance), self.variance_seconds),
-                table.shift_gain,
-                table.scale_shift,
-                table.scale_gain,
+                timeline.average(activity, _ACTIVITY_SECONDS),
+                *table.step_gains,
             )
-        else:
-            scale = shift * 0
         speech = Gaussian(project(posterior, table.bin_mean), project(posterior, table.bin_std))
         return Priors(speech, project(shift, table.spread), project(scale, table.spread))

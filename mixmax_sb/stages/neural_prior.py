@@ -101,14 +101,15 @@ class NeuralPrior(Prior):
         )
 
     def _recur(self, x: Array, table: _Tables, timeline: Timeline) -> Array:
-        for gru, (drive, drive_bias, echo, bias) in zip(self.layers, table.layers, strict=True):
+        for drive, drive_bias, echo, bias in table.layers:
             if type(x) is np.ndarray:
                 state = timeline.state(x.shape[1])
                 x = x + run_gru(project(x, drive), drive_bias, *echo, bias, state)
             else:
-                # The weights follow the input. cuDNN has no backward pass in evaluation mode.
-                with torch.backends.cudnn.flags(enabled=self.training or not x.requires_grad):
-                    x = x + gru.to(x)(x)[0]
+                # The function under torch.nn.GRU, on tables that have followed the input's device.
+                weights = [drive.values.T, echo.values.T, drive_bias, bias]
+                start = x.new_zeros(1, len(x), x.shape[2])
+                x = x + torch.gru(x, start, weights, True, 1, 0.0, x.requires_grad, False, True)[0]
         return x
 
     def forward(

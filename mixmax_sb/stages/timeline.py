@@ -150,8 +150,8 @@ class CausalTimeline(Timeline):
         return sliding_extreme(blocks, live, -1.0, width, width - 1, start)
 
     def smooth(self, x: Array, share: float) -> Array:
-        """Return ``x``: the next frame is not known yet."""
-        return x
+        """Lean on the frame before somewhat more, since the next is not known yet."""
+        return self._mean(x, np.array([1.5 * share, 1 - 1.5 * share], np.float32))[0]
 
     def state(self, size: int) -> np.ndarray:
         """Return the state that the recurrence left after the last chunk."""

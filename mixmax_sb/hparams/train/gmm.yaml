@@ -23,5 +23,5 @@ steps_per_epoch: 99
 batch_size: 8
 learning_rate: 0.03
 max_grad_norm: 1.0
-snr_weight: 0.08
-envelope_weight: 1.0
+snr_weight: 0.06
+envelope_weight: 0.5

@@ -1,0 +1,8 @@
+"""``python recipes/asr.py YAML --name=value ...`` is ``mixmax-sb asr``; see docs/recipes.md."""
+
+import sys
+
+from mixmax_sb.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main(["asr", *sys.argv[1:]]))

@@ -1,0 +1,8 @@
+"""``python recipes/benchmark.py YAML --name=value ...`` is ``mixmax-sb benchmark``; see docs/recipes.md."""
+
+import sys
+
+from mixmax_sb.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main(["benchmark", *sys.argv[1:]]))

@@ -1,0 +1,8 @@
+"""``python recipes/evaluate.py YAML --name=value ...`` is ``mixmax-sb evaluate``; see docs/recipes.md."""
+
+import sys
+
+from mixmax_sb.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main(["evaluate", *sys.argv[1:]]))

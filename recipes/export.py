@@ -1,0 +1,8 @@
+"""``python recipes/export.py YAML --name=value ...`` is ``mixmax-sb export``; see docs/recipes.md."""
+
+import sys
+
+from mixmax_sb.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main(["export", *sys.argv[1:]]))

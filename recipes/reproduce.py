@@ -1,0 +1,8 @@
+"""``python recipes/reproduce.py YAML --name=value ...`` is ``mixmax-sb reproduce``; see docs/recipes.md."""
+
+import sys
+
+from mixmax_sb.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main(["reproduce", *sys.argv[1:]]))

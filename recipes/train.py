@@ -1,0 +1,8 @@
+"""``python recipes/train.py YAML --name=value ...`` is ``mixmax-sb train``; see docs/recipes.md."""
+
+import sys
+
+from mixmax_sb.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main(["train", *sys.argv[1:]]))
