@@ -15,7 +15,7 @@ _RECIPES = {
     "train": ("training.train", "train a model, or resume"),
     "export": ("training.export", "write a trained model's folder for from_hparams or the Hub"),
     "evaluate": ("evaluation.evaluate", "score systems on noisy speech"),
-    "reproduce": ("evaluation.reproduce", "run one paper's experiments"),
+    "reproduce": ("papers.reproduce", "run one paper's experiments"),
     "asr": ("evaluation.asr", "measure word error rates with and without the front end"),
     "benchmark": ("benchmark.benchmark", "time the models beside other denoisers"),
 }

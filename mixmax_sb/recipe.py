@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from types import SimpleNamespace
@@ -42,7 +42,7 @@ def _value(name: str, text: str | None, default: Any) -> Any:
     elif isinstance(default, int | float):
         value = parse(text, f"--{name}")
     else:
-        wants_text = isinstance(default, str) or tag_of(default) == "!PLACEHOLDER"
+        wants_text = isinstance(default, str | list) or tag_of(default) == "!PLACEHOLDER"
         structured = text.startswith(("[", "{", "!")) or text == "null"
         stays = os.path.exists(text) or (wants_text and not structured)  # noqa: PTH110
         value = text if stays else parse(text, f"--{name}")
@@ -60,6 +60,19 @@ def _check_kind(name: str, value: Any, default: Any) -> None:
             if not isinstance(value, allowed) or isinstance(value, bool) != (kind is bool):
                 raise InputError(f"--{name} must be {wanted}; got {value!r}.")
             return
+
+
+def _add_settings(document: Document, settings: Mapping[str, Any]) -> None:
+    if settings:
+        document.change({"settings": {**(document.values["settings"] or {}), **settings}})
+
+
+def _build(document: Document) -> SimpleNamespace:
+    """Make a recipe's objects. Its ``settings`` stay as they were written, tags and all."""
+    written = document.values.get("settings") or {}
+    hparams = SimpleNamespace(**{**document.build(), "settings": written})
+    torch.manual_seed(getattr(hparams, "seed", 0))
+    return hparams
 
 
 @dataclass
@@ -92,8 +105,7 @@ class Recipe:
                 known = {k: v for s in ("gmm", "neural", "papers") for k, v in _system(s).items()}
                 choose("option", name, {**own, **(known if "settings" in own else {})})
                 settings[name] = _value(name, text, known[name])
-        if settings:
-            document.change({"settings": {**(own["settings"] or {}), **settings}})
+        _add_settings(document, settings)
 
         run_opts = sb.parse_arguments([str(document.path), *run_options])[1]
         device = run_opts.device or distributed.infer_device()
@@ -101,11 +113,15 @@ class Recipe:
         run_opts = sb.parse_arguments([str(document.path), *run_options, *chosen])[1]
         if not distributed.is_distributed_initialized():
             distributed.ddp_init_group(run_opts)
-        # The settings go to the system as they were written, tags and all.
-        written = own.get("settings") or {}
-        hparams = SimpleNamespace(**{**document.build(), "settings": written})
-        torch.manual_seed(getattr(hparams, "seed", 0))
-        return cls(document, hparams, run_opts, shlex.join(["mixmax-sb", kind, *arguments]))
+        return cls(document, _build(document), run_opts, shlex.join(["mixmax-sb", kind, *arguments]))
+
+    def nested(
+        self, kind: str, name: str, changes: Mapping[str, Any], settings: Mapping[str, Any] = {}
+    ) -> "Recipe":
+        """Return another recipe, to run as a step of this one."""
+        document = Document.find(name, kind).change(changes)
+        _add_settings(document, settings)
+        return Recipe(document, _build(document), self.run_opts, self.command)
 
     def __enter__(self) -> "Recipe":
         return self
@@ -114,17 +130,24 @@ class Recipe:
         if distributed.is_distributed_initialized():
             torch.distributed.destroy_process_group()
 
-    def output_folder(self, mark: str) -> Path:
-        """Make the experiment's folder, which must be new or hold the file named ``mark``."""
+    def output_folder(self, mark: str, result: str | None = None) -> Path:
+        """Return the experiment's folder, which must be new or hold the file named ``mark``.
+
+        If it holds the file named ``result``, the run is finished, and only ``overwrite`` redoes it.
+        """
         folder = Path(self.hparams.output_folder).expanduser()
         if not (folder / mark).exists():
             refuse_existing(folder, "This recipe did not make it: choose another --output_folder.")
+        if result and not (self.hparams.overwrite or self.run_opts.debug):
+            refuse_existing(folder / result, "Add --overwrite, or choose another --output_folder.")
         distributed.ddp_barrier()
         return folder / "debug" if self.run_opts.debug else folder
 
     def begin(self, folder: Path, mark: str) -> None:
         """Record the settings in the file named ``mark``, and start SpeechBrain's log."""
-        distributed.run_on_main(write_text, [folder / mark, self.document.text])
+        for place in [folder.parent] * self.run_opts.debug + [folder]:
+            if place == folder or not (place / mark).exists():
+                distributed.run_on_main(write_text, [place / mark, self.document.text])
         sb.create_experiment_directory(folder, save_env_desc=False)
 
 

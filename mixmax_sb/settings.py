@@ -113,6 +113,11 @@ class Document:
             raise InputError(f"Cannot build {self.path}: {error}") from error
 
 
+def listed(value: Any) -> list[Any]:
+    """Return a setting that may be a list, one item or empty, as a list."""
+    return list(value) if isinstance(value, list) else [] if value in (None, "") else [value]
+
+
 def variant(name: str) -> dict[str, Any]:
     """Return the settings of one of the papers' systems, such as ``max_pla``."""
     return Document.find(name, "variants").build()

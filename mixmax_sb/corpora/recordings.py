@@ -4,7 +4,7 @@ import hashlib
 import math
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,12 +62,17 @@ def _speakers(paths: Sequence[Path]) -> list[str]:
     return [part[0] if len(part) > 1 else re.split("[-_.]", part[0])[0] for part in parts]
 
 
+def is_manifest(source: Source) -> bool:
+    """Tell a manifest from a folder or an audio file."""
+    return Path(source).suffix.lower() in (".json", ".csv", ".tsv") and not Path(source).is_dir()
+
+
 def read_recordings(
     source: Source, data_root: Source | None = None, columns: Sequence[str] = ("wav", "clean_wav")
 ) -> list[Recording]:
     """List a folder's audio, one audio file, or a JSON or CSV manifest's first such column."""
     source = Path(source).expanduser()
-    if source.suffix.lower() in (".json", ".csv", ".tsv") and not source.is_dir():
+    if is_manifest(source):
         entries = read_manifest(source, data_root, columns)
         speakers = _speakers([entry.path for entry in entries])
         return [
@@ -84,13 +89,18 @@ def read_recordings(
     return list(map(Recording.probe, names, paths, _speakers(paths)))
 
 
+def shuffled(names: Iterable[str], seed: int) -> list[str]:
+    """Order names by the seed, in the same way on every machine."""
+    return sorted(names, key=lambda name: hashlib.sha256(os.fsencode(f"{seed} {name}")).digest())
+
+
 def hold_out(
     recordings: Sequence[Recording], share: float, seed: int
 ) -> tuple[list[Recording], list[Recording]]:
     """Split off whole speakers for validation; with one speaker, recordings; with one, nothing."""
     by_speaker = len({recording.speaker for recording in recordings}) > 1
     groups = [r.speaker if by_speaker else f"{r.id} {r.start}" for r in recordings]
-    ranked = sorted(set(groups), key=lambda g: hashlib.sha256(os.fsencode(f"{seed} {g}")).digest())
+    ranked = shuffled(set(groups), seed)
     held = set(ranked[: min(math.ceil(share * len(ranked)), len(ranked) - 1)])
     pairs = list(zip(recordings, groups, strict=True))
     return [r for r, g in pairs if g not in held], [r for r, g in pairs if g in held]

@@ -14,7 +14,7 @@ from mixmax_sb.errors import InputError
 from mixmax_sb.interface import MixMaxEnhancement
 from mixmax_sb.recipe import Recipe
 from mixmax_sb.settings import Document, variant
-from mixmax_sb.tables import markdown_table, markdown_text
+from mixmax_sb.tables import Table, markdown, markdown_text
 from mixmax_sb.text import read_text
 
 _FILES = {"hyperparams.yaml", "model.ckpt", "README.md"}
@@ -67,8 +67,8 @@ def _card(settings: Any, name: str, record: dict[str, Any], rate: int) -> str:
         minutes=record["minutes"],
         device=record["device"],
         threads="one thread" if record["threads"] == 1 else f"{record['threads']} threads",
-        data=markdown_table(["data", "files", "minutes"], data),
-        figures=markdown_table(["last epoch", "training", "validation"], last),
+        data=markdown(Table("", ["data", "files", "minutes"], data)),
+        figures=markdown(Table("", ["last epoch", "training", "validation"], last)),
         credits=read_text(settings.credits).strip() if settings.credits else "None were given.",
     )
 

@@ -17,7 +17,7 @@ from mixmax_sb.corpora.recordings import Recording, hold_out, read_recordings
 from mixmax_sb.enhancer import Enhancer
 from mixmax_sb.errors import InputError
 from mixmax_sb.recipe import Recipe, rank_and_size
-from mixmax_sb.settings import Document
+from mixmax_sb.settings import Document, listed
 from mixmax_sb.training.gmm_phase import GmmPhase, SpeechBatches
 from mixmax_sb.training.gradient_phase import GradientPhase, MixtureBatches
 from mixmax_sb.training.mixtures import Mixer
@@ -34,10 +34,6 @@ _VALID_STEPS = 6
 _FREE = {"output_folder", "workers", "ckpt_interval_minutes", "speech", "noise", "data_root"}
 
 Sources = list[list[Recording]]
-
-
-def _listed(sources: Any) -> list[Any]:
-    return list(sources) if isinstance(sources, list) else [sources] if sources else []
 
 
 def _split(sources: Sources, share: float, seed: int) -> tuple[Sources, Sources]:
@@ -109,10 +105,10 @@ def train(recipe: Recipe) -> Path:
     if (gmm is not None and settings.em_epochs < 1) or (gmm is None and not descends):
         raise InputError("There is nothing to train: the number of epochs must be at least 1.")
     folder = recipe.output_folder(_MARK)
-    speech = [settings.corpus(source, settings.data_root) for source in _listed(settings.speech)]
+    speech = [settings.corpus(source, settings.data_root) for source in listed(settings.speech)]
     noise = [
         [r._replace(speaker=r.id) for r in read_recordings(source, settings.data_root)]
-        for source in _listed(getattr(settings, "noise", None))
+        for source in listed(getattr(settings, "noise", None))
     ]
     data = [_split(sources, settings.valid_share, settings.seed) for sources in (speech, noise)]
     if not any(data[0][0]):

@@ -14,14 +14,14 @@ system: gmm  # a file, or the name of one in systems/
 settings: {}  # changes to it; an option such as --components=32 lands here
 
 # EM
-em_epochs: 15
+em_epochs: 10
 variance_floor: 0.01
 
 # Refinement through the estimator, on noise made by formula and babble made from the speech.
-gradient_epochs: 10  # 0 leaves it out
+gradient_epochs: 12  # 0 leaves it out
 steps_per_epoch: 99
 batch_size: 8
 learning_rate: 0.03
 max_grad_norm: 1.0
-snr_weight: 0.06
+snr_weight: 0.055
 envelope_weight: 0.5

@@ -1,0 +1,1 @@
+"""Scores of enhanced speech, and word error rates behind the front end."""

@@ -1,0 +1,116 @@
+"""What is scored: clean recordings, each with a noisy twin or with a noise to mix in."""
+
+import hashlib
+import os
+import re
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mixmax_sb.corpora.recordings import Recording, read_recordings
+from mixmax_sb.errors import InputError
+from mixmax_sb.evaluation.levels import noise_gain
+from mixmax_sb.settings import listed
+
+_CLIP_SECONDS = 2
+_CONDITION = re.compile(r"(.*?)[_ /]?(-?\d+(?:\.\d+)?) ?db", re.IGNORECASE)
+
+
+class Audio(NamedTuple):
+    """One case's samples."""
+
+    noisy: np.ndarray
+    clean: np.ndarray
+    noise: np.ndarray
+    """The noise alone: in a mixture, the seconds before the stretch that was mixed in."""
+    rate: int
+
+
+class Case(NamedTuple):
+    """An utterance in one condition."""
+
+    clean: Recording
+    noise: str
+    snr: float | None
+    noisy: Recording | None = None
+    source: Recording | None = None
+    """The noise to mix in, without ``noisy``. With neither, it is white."""
+
+    @property
+    def condition(self) -> str:
+        """Such as ``babble 5 dB``."""
+        return self.noise if self.snr is None else f"{self.noise} {self.snr:g} dB"
+
+    def _draw(self, length: int, rate: int, seed: int) -> np.ndarray:
+        """Return a stretch of noise that depends on the seed and the two names alone."""
+        key = hashlib.sha256(os.fsencode(f"{seed} {self.clean.id} {self.noise}")).digest()
+        random = np.random.default_rng(list(key))
+        if (source := self.source) is None:
+            return random.standard_normal(length, np.float32)
+        wanted, held = -(-length * source.rate // rate), source.stop - source.start
+        if held < wanted:
+            return np.resize(np.roll(source.read(rate), random.integers(held)), length)
+        start = source.start + int(random.integers(held - wanted + 1))
+        return source._replace(start=start, stop=start + wanted).read(rate)[:length]
+
+    def load(self, rate: int | None, seed: int) -> Audio:
+        """Read or mix the samples, at ``rate`` or else the clean recording's."""
+        rate = rate or self.clean.rate
+        clean = self.clean.read(rate)
+        if self.noisy is not None:
+            noisy = self.noisy.read(rate)[: len(clean)]
+            return Audio(noisy, clean[: len(noisy)], noisy - clean[: len(noisy)], rate)
+        drawn = self._draw(_CLIP_SECONDS * rate + len(clean), rate, seed)
+        before, noise = np.split(drawn, [_CLIP_SECONDS * rate])
+        if not len(clean):
+            return Audio(clean, clean, before, rate)
+        if not noise.any():
+            raise InputError(f"The noise {self.noise} is silent where {self.clean.id} needs it.")
+        gain = np.float32(noise_gain(clean, noise, rate, self.snr or 0.0))
+        return Audio(clean + gain * noise, clean, gain * before, rate)
+
+
+def mixed_cases(clean: Sequence[Recording], noises: Any, snrs: Any) -> list[Case]:
+    """Put every recording in every noise, a file, a folder's files or ``white``, at every SNR."""
+    try:
+        levels = list(dict.fromkeys(map(float, listed(snrs))))
+    except (TypeError, ValueError):
+        levels = []
+    if not levels or not all(abs(snr) < 200 for snr in levels):
+        raise InputError(f"snrs must be a list of numbers, such as [0, 5, 10]; got {snrs!r}.")
+    sources: dict[str, Recording | None] = {}
+    for noise in listed(noises):
+        for source in [None] if noise == "white" else read_recordings(noise):
+            if (name := source.id if source else "white") in sources:
+                raise InputError(f"Two noises are called {name}. Rename one.")
+            if source and not source.seconds:
+                raise InputError(f"The noise {source.path} has no samples.")
+            sources[name] = source
+    return [
+        Case(recording, name, snr, None, source)
+        for name, source in sources.items()
+        for snr in levels
+        for recording in clean
+    ]
+
+
+def paired_cases(clean: Sequence[Recording], noisy: Sequence[Recording]) -> list[Case]:
+    """Pair by name. A noisy file's extra folders name its condition, as ``babble_5dB`` does."""
+    by_name, cases = {recording.id: recording for recording in clean}, []
+    for recording in noisy:
+        parts = PurePosixPath(recording.id).parts
+        depth = next((i for i in range(len(parts)) if "/".join(parts[i:]) in by_name), None)
+        if depth is None:
+            raise InputError(f"{recording.path} has no clean recording named {recording.id}.")
+        twin, folder = by_name["/".join(parts[depth:])], "/".join(parts[:depth])
+        if abs(twin.seconds - recording.seconds) > 1 / min(twin.rate, recording.rate):
+            raise InputError(f"{recording.path} and {twin.path} differ in length.")
+        named = _CONDITION.fullmatch(folder)
+        noise, snr = (named[1], float(named[2])) if named else (folder, None)
+        cases.append(Case(twin, noise or "recorded", snr, recording))
+    paired = {case.clean.id for case in cases}
+    if lone := [recording for recording in clean if recording.id not in paired]:
+        raise InputError(f"{lone[0].path} has no noisy recording of its name.")
+    return sorted(cases, key=lambda case: (case.noise, case.snr or 0))

@@ -1,0 +1,118 @@
+"""Measures of enhanced speech against clean speech, each ``(enhanced, clean, rate) -> float``."""
+
+import warnings
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.signal import get_window
+
+from mixmax_sb.audio import resample
+from mixmax_sb.errors import need
+
+_PESQ_SECONDS = 40  # The reference code overruns its table of 50 utterances on longer speech.
+_BAND_IMPORTANCE = np.array([
+    0.0083, 0.0095, 0.0150, 0.0289, 0.0440, 0.0578, 0.0653, 0.0711, 0.0818,
+    0.0844, 0.0882, 0.0898, 0.0868, 0.0844, 0.0771, 0.0527, 0.0364, 0.0185,
+])  # fmt: skip
+"""Of the one-third-octave bands from 160 Hz to 8 kHz: ANSI S3.5-1997, Table 3."""
+_TINY = 1e-30
+
+
+class Unscorable(ValueError):
+    """A measure is not defined for this utterance. The message says why."""
+
+
+def _frames(samples: np.ndarray, rate: int) -> np.ndarray:
+    """Cut half-overlapping frames of 32 ms."""
+    hop = round(0.016 * rate)
+    if len(samples) < 2 * hop:
+        raise Unscorable("shorter than a frame")
+    return np.lib.stride_tricks.sliding_window_view(samples.astype(float), 2 * hop)[::hop]
+
+
+def _decibels(signal: np.ndarray, error: np.ndarray) -> np.ndarray:
+    return 10 * np.log10((signal + _TINY) / (error + _TINY))
+
+
+def segmental_snr(enhanced: np.ndarray, clean: np.ndarray, rate: int) -> float:
+    """Eqs. 12 and 13 of Du and Huo."""
+    signal, error = (np.square(_frames(x, rate)).sum(1) for x in (clean, clean - enhanced))
+    return float(_decibels(signal, error).clip(-20, 30).mean())
+
+
+def log_spectral_distortion(enhanced: np.ndarray, clean: np.ndarray, rate: int) -> float:
+    """Eqs. 14 and 15 of Du and Huo."""
+    powers = []
+    for frames in (_frames(x, rate) for x in (clean, enhanced)):
+        power = np.abs(np.fft.rfft(frames * get_window("hamming", frames.shape[1]))) ** 2
+        powers.append(np.maximum(power, 1e-5 * power.max()))
+    return float(np.sqrt(np.square(_decibels(*powers)).mean(1)).mean())
+
+
+def weighted_snr(enhanced: np.ndarray, clean: np.ndarray, rate: int) -> float:
+    """The SNRs of the one-third-octave bands centred under Nyquist, weighted by importance."""
+    centres = 1000 * 2 ** (np.arange(-8, 10) / 3)
+    size, used = max(len(clean), rate), centres < rate / 2
+    hertz = np.fft.rfftfreq(size, 1 / rate)
+    edges = np.append(centres / 2 ** (1 / 6), centres[-1] * 2 ** (1 / 6))
+    signal, error = (
+        np.histogram(hertz, edges, weights=np.abs(np.fft.rfft(x.astype(float), size)) ** 2)[0]
+        for x in (clean, clean - enhanced)
+    )
+    snrs = _decibels(signal, error).clip(-100, 100)
+    return float(np.average(snrs[used], weights=_BAND_IMPORTANCE[used]))
+
+
+def si_sdr(enhanced: np.ndarray, clean: np.ndarray, rate: int) -> float:
+    """The scale-invariant signal-to-distortion ratio, held within 100 dB of zero."""
+    enhanced, clean = (x - x.mean(dtype=float) for x in (enhanced, clean))
+    if not enhanced.any():
+        raise Unscorable("the output is silent")
+    target = clean * (clean @ enhanced) / (clean @ clean)
+    return float(_decibels(target @ target, np.square(enhanced - target).sum()).clip(-100, 100))
+
+
+def pesq(enhanced: np.ndarray, clean: np.ndarray, rate: int) -> float:
+    """ITU-T P.862: wide-band at 16 kHz from that rate up, else narrow-band at 8 kHz."""
+    library = need("pesq", "scoring")
+    if len(clean) > _PESQ_SECONDS * rate:
+        raise Unscorable(f"longer than {_PESQ_SECONDS} s")
+    if not enhanced.any():
+        raise Unscorable("the output is silent")
+    own, mode = (16000, "wb") if rate >= 16000 else (8000, "nb")
+    try:
+        return float(library.pesq(own, *(resample(x, rate, own) for x in (clean, enhanced)), mode))
+    except library.PesqError as error:
+        raise Unscorable(error.args[0].decode().lower()) from error
+
+
+def stoi(enhanced: np.ndarray, clean: np.ndarray, rate: int) -> float:
+    """Short-time objective intelligibility."""
+    library = need("pystoi", "scoring")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", RuntimeWarning)  # With it, pystoi would return 1e-5.
+        try:
+            return float(library.stoi(clean, enhanced, rate))
+        except (RuntimeWarning, ValueError) as error:
+            raise Unscorable("under 0.4 s of speech") from error
+
+
+class Measure(NamedTuple):
+    """A measure, and how to show it."""
+
+    function: Callable[[np.ndarray, np.ndarray, int], float]
+    title: str
+    digits: int = 2
+    sign: int = 1
+    """-1 where less is better."""
+
+
+MEASURES = {
+    "pesq": Measure(pesq, "PESQ"),
+    "stoi": Measure(stoi, "STOI", 3),
+    "si_sdr": Measure(si_sdr, "SI-SDR (dB)"),
+    "segsnr": Measure(segmental_snr, "SegSNR (dB)"),
+    "lsd": Measure(log_spectral_distortion, "LSD (dB)", sign=-1),
+    "wsnr": Measure(weighted_snr, "W-SNR (dB)"),
+}

@@ -1,0 +1,63 @@
+"""Two recognisers of the Hugging Face Hub, through SpeechBrain's wrappers."""
+
+from pathlib import Path
+
+import torch
+from huggingface_hub import snapshot_download
+from speechbrain.decoders.seq2seq import S2SWhisperGreedySearcher
+
+from mixmax_sb.errors import need
+
+
+class Recogniser(torch.nn.Module):
+    """Turns one ``[1, time]`` waveform at 16 kHz into text.
+
+    Arguments
+    ---------
+    source : str
+        A Hub id or a folder.
+    """
+
+    def __init__(self, source: str) -> None:
+        super().__init__()
+        need("transformers", "asr")
+        self.source = self.folder = source
+        if not Path(source).is_dir():
+            patterns = ["*.json", "*.txt", "model.safetensors"]
+            self.folder = snapshot_download(source, allow_patterns=patterns)
+
+
+class Wav2Vec2Recogniser(Recogniser):
+    """A wav2vec2 model with its CTC head, decoded greedily."""
+
+    def __init__(self, source: str) -> None:
+        super().__init__(source)
+        from speechbrain.integrations.huggingface.wav2vec2 import Wav2Vec2
+        from transformers import AutoModelForCTC, AutoTokenizer
+
+        self.wav2vec2 = Wav2Vec2(self.folder, self.folder, freeze=True)
+        self.head = AutoModelForCTC.from_pretrained(self.folder).lm_head  # The wrapper drops it.
+        self.tokenizer = AutoTokenizer.from_pretrained(self.folder)
+
+    def forward(self, wav: torch.Tensor) -> str:
+        return str(self.tokenizer.decode(self.head(self.wav2vec2(wav))[0].argmax(-1)))
+
+
+class WhisperRecogniser(Recogniser):
+    """Whisper, set to English and decoded greedily."""
+
+    _TOKENS_PER_SECOND = 8  # twice those of quick speech: it ends a loop of repeated words
+
+    def __init__(self, source: str) -> None:
+        super().__init__(source)
+        from speechbrain.integrations.huggingface.whisper import Whisper
+
+        self.whisper = Whisper(self.folder, self.folder, freeze=True, language="en")
+        self.search = S2SWhisperGreedySearcher(self.whisper, min_decode_ratio=0, max_decode_ratio=1)
+
+    def forward(self, wav: torch.Tensor) -> str:
+        states = self.whisper.forward_encoder(self.whisper._get_mel(wav))
+        tokens = self._TOKENS_PER_SECOND * (1 + wav.shape[1] / 16000)
+        self.search.max_decode_ratio = tokens / states.shape[1]
+        best = self.search(states, wav.new_ones(1))[0][0]
+        return str(self.whisper.tokenizer.decode(best, skip_special_tokens=True))
