@@ -24,6 +24,10 @@ SPAN_FRAMES = 4096
 """Frames enhanced at a time, context aside: about a minute."""
 _MAX_TENSOR_SAMPLES = 1 << 24  # enhanced at a time by torch
 
+# glibc hands large freed arrays back to the system, and faulting their pages in again would take
+# a third of the time. Once it has seen one this large freed, it keeps those of a span for reuse.
+np.empty(31 << 20, np.uint8)
+
 
 class Job(NamedTuple):
     """What one call asks for, beside the audio."""

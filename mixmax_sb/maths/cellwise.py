@@ -68,8 +68,7 @@ def cellwise(
         The results to keep. The others are never computed on the CPU.
     """
     if type(first) is np.ndarray:
-        columns = [(a,) if type(a) is np.ndarray and a.shape[-1] == 1 else a for a in others]
-        return cellwise_loop(formula, pick)(first, *columns)
+        return cellwise_loop(formula, pick)(first, *others)
     held = [hold(other, first.shape[-2]) for other in others]
     return _on_tensors(formula, pick, _fusing.get())(first, *held)
 

@@ -12,7 +12,7 @@ import numpy as np
 from numba.core import event
 from numba.extending import overload
 
-from mixmax_sb.maths import primitives
+from mixmax_sb.maths import lanes, primitives
 
 logger = logging.getLogger(__name__)
 
@@ -51,10 +51,8 @@ def row_of(array: Any, frame: int, frames: int) -> Any:
     """In a loop: the row of ``array`` that serves a frame."""
 
 
-@overload(row_of, strict=False)
+@overload(row_of, jit_options={"forceinline": True}, strict=False)
 def _row_of(array: Any, frame: Any, frames: Any) -> Any:
-    if isinstance(array, numba.types.BaseTuple):
-        return lambda array, frame, frames: row_of(array[0], frame, frames)
     if getattr(array, "ndim", 0) < 2:
         return lambda array, frame, frames: frame
     return lambda array, frame, frames: (
@@ -62,49 +60,36 @@ def _row_of(array: Any, frame: Any, frames: Any) -> Any:
     )
 
 
-def cell_of(array: Any, row: int, column: int) -> Any:
-    """In a loop: a cell of a matrix, a row, a number, or a column wrapped in a tuple."""
-
-
-@overload(cell_of, jit_options={"forceinline": True}, strict=False)
-def _cell_of(array: Any, row: Any, column: Any) -> Any:
-    if isinstance(array, numba.types.BaseTuple):
-        return lambda array, row, column: array[0][row, 0]
-    if isinstance(array, numba.types.Number):
-        return lambda array, row, column: np.float32(array)
-    if array.ndim == 1:
-        return lambda array, row, column: array[column]
-    return lambda array, row, column: array[row, column]
-
-
 # numba cannot unpack arguments of mixed types, so these loops are written out per formula.
 _CELLWISE = """
 def loop({arguments}):
     frames, bins = a0.shape
     {outputs} = {allocations}
+    one = lanes.wide(1.0)
     for t in range(frames):
         {rows} = {row_indices}
-        for f in range(bins):
+        for f in range(0, bins, lanes.WIDE):
             result = formula({cells})
-            {stores} = {picks}
+            {stores}
     return {outputs}
 """
 
+# The components are innermost, so that LLVM computes the noise's terms once for them all.
 _LOG_LIKELIHOODS = """
 def loop(y, means, stds, noise_mean, noise_std, weights):
     frames, bins = y.shape
-    totals = np.empty((frames, len(means)), np.float32)
+    totals = np.zeros((frames, len(means)), np.float32)
+    one = lanes.wide(1.0)
     for t in range(frames):
-        m = row_of(noise_mean, t, frames)
-        s = row_of(noise_std, t, frames)
-        w = row_of(weights, t, frames)
-        for k in range(len(means)):
-            total = 0.0
-            for f in range(bins):
-                noise = cell_of(noise_mean, m, f), cell_of(noise_std, s, f)
-                moments = formula(y[t, f], means[k, f], stds[k, f], noise[0], noise[1])
-                total += cell_of(weights, w, f) * moments[0]
-            totals[t, k] = total
+        for f in range(0, bins, lanes.WIDE):
+            seen = lanes.load(y, t, f, one)
+            mean = lanes.load(noise_mean, row_of(noise_mean, t, frames), f, one)
+            std = lanes.load(noise_std, row_of(noise_std, t, frames), f, one)
+            weight = lanes.load(weights, row_of(weights, t, frames), f, lanes.wide(0.0))
+            for k in range(len(means)):
+                speech = lanes.load(means, k, f, one), lanes.load(stds, k, f, one)
+                moments = formula(seen, speech[0], speech[1], mean, std)
+                totals[t, k] += lanes.total(weight * moments[0])
     return totals
 """
 
@@ -124,7 +109,7 @@ def _describe(value: Any) -> str:
 def _build(source: str, formula: Callable[..., Any]) -> Any:
     digest = hashlib.sha256((source + _describe(formula)).encode()).hexdigest()[:16]
     name = f"{formula.__name__}_{digest}"
-    scope = {**globals(), "formula": formula}
+    scope = {"__name__": __name__, "np": np, "lanes": lanes, "row_of": row_of, "formula": formula}
     exec(compile(source.replace("def loop", f"def {name}"), primitives.__file__, "exec"), scope)
     return compiled(scope[name])
 
@@ -139,11 +124,10 @@ def cellwise_loop(formula: Callable[..., Any], pick: tuple[int, ...] | None) -> 
         "arguments": [f"a{i}" for i in inputs],
         "rows": [f"r{i}" for i in inputs],
         "row_indices": [f"row_of(a{i}, t, frames)" for i in inputs],
-        "cells": [f"cell_of(a{i}, r{i}, f)" for i in inputs],
+        "cells": [f"lanes.load(a{i}, r{i}, f, one)" for i in inputs],
         "outputs": [f"o{i}" for i in outputs],
         "allocations": ["np.empty((frames, bins), np.float32)" for _ in outputs],
-        "stores": [f"o{i}[t, f]" for i in outputs],
-        "picks": picks,
+        "stores": [f"lanes.store(o{i}, t, f, one * {picks[i]})" for i in outputs],
     }
     return _build(_CELLWISE.format(**{k: ", ".join(v) for k, v in parts.items()}), formula)
 

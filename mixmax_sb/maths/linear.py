@@ -9,80 +9,95 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from mixmax_sb.maths import lanes
 from mixmax_sb.maths.compiling import compiled
-from mixmax_sb.maths.primitives import Array, decay
-
-_LANES = 16  # float32 values in the widest vector register
+from mixmax_sb.maths.primitives import Array, decay, formula, multiply_add
 
 
 class Matrix(NamedTuple):
     """A constant ``[inputs, outputs]`` matrix for ``project``."""
 
     values: Array
+    """For the loop: strips of columns, one under the other, without zero rows at their ends."""
     spans: Array = None
-    """For the loop: the columns that are not all zero, for each four rows."""
+    """For the loop: each strip's first row, and the row after its last."""
+    outputs: int = 0
 
     def packed(self) -> "Matrix":
-        """Lay a tensor's values out for the loop."""
+        """Lay a tensor's values out for the loop: in wide strips, unless that adds many zeros."""
         values = self.values.detach().cpu().numpy()
-        values = np.pad(values, ((0, -len(values) % 4), (0, 0))).astype(np.float32, order="C")
-        columns = values.shape[1]
-        used = values.reshape(-1, 4, columns).any(1)
-        first = used.argmax(1) // _LANES * _LANES
-        stop = np.minimum(-((used[:, ::-1].argmax(1) - columns) // _LANES) * _LANES, columns)
-        return Matrix(values, np.stack([first, stop], 1).astype(np.uint64))
+        wide, narrow = (_strips(values, width) for width in (lanes.WIDE, lanes.NARROW))
+        return wide if wide.values.size < 1.3 * narrow.values.size else narrow
 
 
-def _accumulate(x: Array, values: Array, spans: Array, out: Array) -> None:
-    frames, last = x.shape[0], x.shape[1] - 1
+def _strips(values: np.ndarray, width: int) -> Matrix:
+    padded = np.pad(values, ((0, 0), (0, -values.shape[1] % width)))
+    strips = np.split(padded, padded.shape[1] // width, axis=1)
+    used = np.array([strip.any(1) for strip in strips])
+    spans = np.stack([used.argmax(1), len(values) - used[:, ::-1].argmax(1)], 1)
+    rows = np.concatenate([s[first:stop] for s, (first, stop) in zip(strips, spans, strict=True)])
+    room = np.empty(rows.size + 16, np.float32)
+    aligned = room[-room.ctypes.data % 64 // 4 :][: rows.size].reshape(rows.shape)  # to cache lines
+    aligned[:] = rows
+    return Matrix(aligned, spans, values.shape[1])
+
+
+@formula
+def _multiply(x: Array, values: Array, spans: Array, out: Array, zero: Array) -> None:
+    frames, width = len(x), values.shape[1]
     for t in range(0, frames - 3, 4):
-        for group in range(len(spans)):
-            i = 4 * group
-            j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
-            a = x[t, i], x[t, j], x[t, k], x[t, m]
-            b = x[t + 1, i], x[t + 1, j], x[t + 1, k], x[t + 1, m]
-            c = x[t + 2, i], x[t + 2, j], x[t + 2, k], x[t + 2, m]
-            d = x[t + 3, i], x[t + 3, j], x[t + 3, k], x[t + 3, m]
-            for f in range(spans[group, 0], spans[group, 1]):
-                p, q, r, s = values[i, f], values[i + 1, f], values[i + 2, f], values[i + 3, f]
-                out[t, f] = out[t, f] + a[0] * p + a[1] * q + a[2] * r + a[3] * s
-                out[t + 1, f] = out[t + 1, f] + b[0] * p + b[1] * q + b[2] * r + b[3] * s
-                out[t + 2, f] = out[t + 2, f] + c[0] * p + c[1] * q + c[2] * r + c[3] * s
-                out[t + 3, f] = out[t + 3, f] + d[0] * p + d[1] * q + d[2] * r + d[3] * s
+        row = 0
+        for strip in range(len(spans)):
+            a = b = c = d = zero
+            for i in range(np.uint64(spans[strip, 0]), np.uint64(spans[strip, 1])):
+                column = lanes.load(values, row, 0, zero)
+                a, b = multiply_add(x[t, i], column, a), multiply_add(x[t + 1, i], column, b)
+                c, d = multiply_add(x[t + 2, i], column, c), multiply_add(x[t + 3, i], column, d)
+                row += 1
+            lanes.store(out, t, strip * width, a)
+            lanes.store(out, t + 1, strip * width, b)
+            lanes.store(out, t + 2, strip * width, c)
+            lanes.store(out, t + 3, strip * width, d)
     for t in range(frames - frames % 4, frames):
-        for group in range(len(spans)):
-            i = 4 * group
-            a = x[t, i], x[t, min(i + 1, last)], x[t, min(i + 2, last)], x[t, min(i + 3, last)]
-            for f in range(spans[group, 0], spans[group, 1]):
-                p, q, r, s = values[i, f], values[i + 1, f], values[i + 2, f], values[i + 3, f]
-                out[t, f] = out[t, f] + a[0] * p + a[1] * q + a[2] * r + a[3] * s
+        row = 0
+        for strip in range(len(spans)):
+            a = zero
+            for i in range(np.uint64(spans[strip, 0]), np.uint64(spans[strip, 1])):
+                a = multiply_add(x[t, i], lanes.load(values, row, 0, zero), a)
+                row += 1
+            lanes.store(out, t, strip * width, a)
 
 
-accumulate_product = compiled(_accumulate, fastmath={"contract"})
-"""Add ``x @ values`` to ``out``, with the sums in a fixed order."""
+@compiled
+def product(x: Array, values: Array, spans: Array, outputs: int) -> Array:
+    """Return ``x`` times a packed ``Matrix``."""
+    out = np.empty((len(x), outputs), np.float32)
+    if values.shape[1] == lanes.WIDE:
+        _multiply(x, values, spans, out, lanes.wide(0.0))
+    else:
+        _multiply(x, values, spans, out, lanes.narrow(0.0))
+    return out
 
 
 def project(x: Array, matrix: Matrix) -> Array:
     """Return ``x @ matrix``."""
-    if type(x) is not np.ndarray:
-        return x @ matrix.values
-    out = np.zeros((len(x), matrix.values.shape[1]), np.float32)
-    accumulate_product(x, *matrix, out)
-    return out
+    return product(x, *matrix) if type(x) is np.ndarray else x @ matrix.values
 
 
 @compiled
 def _softmax(scores: Array, offsets: Array) -> Array:
-    out = np.empty(scores.shape, np.float32)
+    out, zero, lowest = np.empty_like(scores), lanes.narrow(0.0), lanes.narrow(-1e30)
     for t in range(len(scores)):
         best, total = -3e38, 0.0
         for k in range(len(offsets)):
-            best = max(best, scores[t, k] + offsets[k])
-        for k in range(len(offsets)):
-            out[t, k] = decay(best - (scores[t, k] + offsets[k]))
-            total += out[t, k]
-        for k in range(len(offsets)):
-            out[t, k] /= total
+            out[t, k] = scores[t, k] + offsets[k]
+            best = max(best, out[t, k])
+        for k in range(0, len(offsets), lanes.NARROW):
+            weights = decay(best - lanes.load(out, t, k, lowest))
+            lanes.store(out, t, k, weights)
+            total += lanes.total(weights)
+        for k in range(0, len(offsets), lanes.NARROW):
+            lanes.store(out, t, k, lanes.load(out, t, k, zero) / total)
     return out
 
 

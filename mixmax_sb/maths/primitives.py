@@ -1,4 +1,4 @@
-"""What formulas are made of: torch functions, each with a scalar form that LLVM vectorises."""
+"""What formulas are made of: torch functions, each with a form for the loops."""
 
 from collections.abc import Callable
 from types import FunctionType
@@ -6,11 +6,12 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import torch
-from numba import types
-from numba.extending import intrinsic, overload
+from numba.extending import overload
+
+from mixmax_sb.maths import lanes
 
 Array: TypeAlias = Any
-"""A tensor or a numpy array; inside a formula, a tensor or a float32 scalar."""
+"""A tensor or a numpy array; inside a formula, a tensor, lanes or a number."""
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -20,7 +21,7 @@ JIT_OPTIONS = {"fastmath": True, "error_model": "numpy"}
 
 
 def single_precision(function: Any) -> Any:
-    """Copy a function with float32 literals: one float64 would halve the width of a loop."""
+    """Copy a function with float32 literals: one float64 would widen all that it meets."""
     code = function.__code__
     literals = tuple(np.float32(c) if type(c) is float else c for c in code.co_consts)
     return FunctionType(
@@ -28,7 +29,7 @@ def single_precision(function: Any) -> Any:
     )
 
 
-def _scalar_form(target: Callable[..., Any]) -> Callable[[F], F]:
+def _loop_form(target: Callable[..., Any]) -> Callable[[F], F]:
     """Have numba compile the decorated function wherever ``target`` is called."""
 
     def register(function: F) -> F:
@@ -40,12 +41,12 @@ def _scalar_form(target: Callable[..., Any]) -> Callable[[F], F]:
 
 
 def formula(function: F) -> F:
-    """Let numba call on scalars a function that torch calls on tensors.
+    """Let numba call on lanes a function that torch calls on tensors.
 
-    The body may use arithmetic, comparisons, other formulas and this module's primitives.
-    Write its numbers as float literals (``1.0``): numba widens anything else to float64.
+    The body may use ``+ - * /``, other formulas and this module's primitives, with a comparison
+    as the condition of ``where``. It may not branch on its arguments.
     """
-    return _scalar_form(function)(function)
+    return _loop_form(function)(function)
 
 
 def where(condition: Array, chosen: Array, otherwise: Array) -> Array:
@@ -68,9 +69,8 @@ def sqrt(x: Array) -> Array:
     return torch.sqrt(x)
 
 
-def exp(x: Array) -> Array:
-    """Return ``e**x``, with ``x`` held within float32's normal range."""
-    return torch.exp(torch.clamp(x, -87.0, 87.0))
+def _exp(x: Array) -> Array:
+    return torch.exp(x)
 
 
 def log(x: Array) -> Array:
@@ -78,45 +78,51 @@ def log(x: Array) -> Array:
     return torch.log(x)
 
 
-def _bit_cast(source: Any, result: Any) -> Any:
-    def typed(_context: Any, _value: Any) -> Any:
-        def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-            return builder.bitcast(values[0], context.get_value_type(result))
-
-        return result(source), generate
-
-    return intrinsic(typed)
+def multiply_add(a: Array, b: Array, c: Array) -> Array:
+    """Return ``a * b + c``. In a loop, a sum made of these keeps its order."""
+    return a * b + c
 
 
-_to_bits = _bit_cast(types.float32, types.int32)
-_from_bits = _bit_cast(types.int32, types.float32)
-
-_scalar_form(where)(lambda condition, chosen, otherwise: chosen if condition else otherwise)
-_scalar_form(maximum)(lambda x, bound: x if x > bound else bound)
-_scalar_form(minimum)(lambda x, bound: x if x < bound else bound)
-_scalar_form(sqrt)(lambda x: np.sqrt(x))
+def _round(x: Array) -> Array:
+    """In a loop: the nearest whole number."""
 
 
-@_scalar_form(exp)
-def _exp(x: Array) -> Array:
-    octaves = minimum(maximum(x, -87.0), 87.0) * 1.44269504
-    whole = np.floor(octaves + 0.5)
+def _power_of_two(whole: Array) -> Array:
+    """In a loop: ``2**whole``."""
+
+
+def _nearest_octave(x: Array) -> Array:
+    """In a loop: ``round(log2(x))``."""
+
+
+lanes.define(where, 3, lanes.select)
+lanes.define(maximum, 2, lanes.llvm("maxnum"))
+lanes.define(minimum, 2, lanes.llvm("minnum"))
+lanes.define(sqrt, 1, lanes.llvm("sqrt"))
+lanes.define(multiply_add, 3, lanes.llvm("fmuladd", exact=True))
+lanes.define(_round, 1, lanes.llvm("rint"))
+lanes.define(_power_of_two, 1, lanes.power_of_two)
+lanes.define(_nearest_octave, 1, lanes.nearest_octave)
+
+
+@_loop_form(_exp)
+def _polynomial_exp(x: Array) -> Array:
+    octaves = x * 1.44269504
+    whole = _round(octaves)
     r = octaves - whole
     # Minimax fit of 2**r on [-1/2, 1/2], within 1e-7.
     high = 0.0555071365 + r * (0.00967552837 + r * 0.00132762947)
-    fraction = 1.0 + r * (0.693146967 + r * (0.2402212 + r * high))
-    return fraction * _from_bits(np.int32((np.int32(whole) + 127) << 23))
+    return (1.0 + r * (0.693146967 + r * (0.2402212 + r * high))) * _power_of_two(whole)
 
 
-@_scalar_form(log)
-def _log(x: Array) -> Array:
-    bits = _to_bits(x)
-    octaves = np.int32(bits - 0x3F3504F3) >> 23  # leaves a mantissa within sqrt(2) of 1
-    r = _from_bits(np.int32(bits - (octaves << 23))) - 1.0
+@_loop_form(log)
+def _polynomial_log(x: Array) -> Array:
+    octaves = _nearest_octave(x)
+    r = x * _power_of_two(-octaves) - 1.0
     # Minimax fit of log(1 + r) / r, within 2e-7.
     high = 0.198842439 + r * (-0.172125424 + r * (0.163382244 - r * 0.103784847))
     series = 0.999999918 + r * (-0.500003444 + r * (0.33335607 + r * (-0.249715527 + r * high)))
-    return np.float32(np.int32(octaves)) * 0.693147181 + r * series
+    return octaves * 0.693147181 + r * series
 
 
 @formula
@@ -126,9 +132,15 @@ def clip(x: Array, low: Array, high: Array) -> Array:
 
 
 @formula
+def exp(x: Array) -> Array:
+    """Return ``e**x``, with ``x`` held within float32's normal range."""
+    return _exp(clip(x, -87.0, 87.0))
+
+
+@formula
 def decay(x: Array) -> Array:
-    """Return ``e**-x``, but at least 1e-13, so that products of it are never denormal."""
-    return exp(-minimum(x, 30.0))
+    """Return ``e**-x`` for ``x > -87``, but at least 1e-13, so that no product is denormal."""
+    return _exp(-minimum(x, 30.0))
 
 
 @formula

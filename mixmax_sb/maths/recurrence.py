@@ -2,9 +2,16 @@
 
 import numpy as np
 
+from mixmax_sb.maths import lanes
 from mixmax_sb.maths.compiling import compiled
-from mixmax_sb.maths.linear import accumulate_product
-from mixmax_sb.maths.primitives import Array, sigmoid
+from mixmax_sb.maths.linear import product
+from mixmax_sb.maths.primitives import Array, formula, sigmoid
+
+
+@formula
+def _biased(x: Array, row: int, bias: Array, column: int) -> Array:
+    zero = lanes.wide(0.0)
+    return lanes.load(x, row, column, zero) + lanes.load(bias, 0, column, zero)
 
 
 @compiled
@@ -14,21 +21,19 @@ def run_gru(
     """Return the ``[frames, units]`` outputs, and leave the last in ``state``, ``[1, units]``.
 
     ``drive`` is the input times its weights, ``[frames, 3 * units]``. ``values`` and ``spans``
-    are the packed recurrent ``Matrix``.
+    are of the packed recurrent ``Matrix``.
     """
     units = state.shape[1]
     out = np.empty((len(drive), units), np.float32)
-    echo = np.empty((1, 3 * units), np.float32)
-    gates = np.empty(2 * units, np.float32)
-    updates, new_bias, new_echo = gates[units:], drive_bias[2 * units :], echo[0, 2 * units :]
     for t in range(len(drive)):
-        for i in range(3 * units):
-            echo[0, i] = bias[i]
-        accumulate_product(state, values, spans, echo)
-        for i in range(2 * units):
-            gates[i] = sigmoid(drive[t, i] + drive_bias[i] + echo[0, i])
-        new_drive = drive[t, 2 * units :]
-        for i in range(units):
-            new = 2.0 * sigmoid(2.0 * (new_drive[i] + new_bias[i] + gates[i] * new_echo[i])) - 1.0
-            state[0, i] = out[t, i] = new + updates[i] * (state[0, i] - new)
+        echo = product(state, values, spans, 3 * units)
+        for i in range(0, units, lanes.WIDE):
+            j, k = units + i, 2 * units + i
+            reset = sigmoid(_biased(drive, t, drive_bias, i) + _biased(echo, 0, bias, i))
+            update = sigmoid(_biased(drive, t, drive_bias, j) + _biased(echo, 0, bias, j))
+            new = _biased(drive, t, drive_bias, k) + reset * _biased(echo, 0, bias, k)
+            new = 2.0 * sigmoid(2.0 * new) - 1.0
+            new += update * (lanes.load(state, 0, i, new) - new)
+            lanes.store(state, 0, i, new)
+            lanes.store(out, t, i, new)
     return out

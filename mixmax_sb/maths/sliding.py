@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from mixmax_sb.maths import lanes
 from mixmax_sb.maths.compiling import compiled
-from mixmax_sb.maths.primitives import Array, maximum
+from mixmax_sb.maths.primitives import Array, maximum, multiply_add, where
 
 _LOWEST = -3e38
 
@@ -18,30 +19,22 @@ _LOWEST = -3e38
 @compiled
 def _mean(x: Array, weights: Array, taps: Array, before: int, start: int, stride: int) -> Array:
     rows, bins = x.shape
-    out = np.zeros(((rows - start + stride - 1) // stride, bins), np.float32)
-    totals = np.empty((len(out), 1), np.float32)
+    out = np.empty(((rows - start + stride - 1) // stride, bins), np.float32)
+    totals, shares = np.empty((len(out), 1), np.float32), np.empty_like(taps)
+    zero = lanes.wide(0.0)
     for row in range(len(out)):
         centre = start + row * stride
         first, stop = max(centre - before, 0), min(centre - before + len(taps), rows)
-        window, counts, shape = x[first:stop], weights[first:stop], taps[first + before - centre :]
-        total = 0.0
-        for i in range(len(window)):
-            total += shape[i] * counts[i, 0]
+        counts, shape, total = weights[first:stop], taps[first + before - centre :], 0.0
+        for i in range(len(counts)):
+            shares[i] = shape[i] * counts[i, 0]
+            total += shares[i]
         totals[row, 0] = total
-        if total == 0.0:
-            for f in range(bins):
-                out[row, f] = x[centre, f]
-            continue
-        last, scale = len(window) - 1, 1.0 / total
-        for i in range(0, len(window), 4):
-            j, k, m = min(i + 1, last), min(i + 2, last), min(i + 3, last)
-            a = scale * shape[i] * counts[i, 0]
-            b = scale * shape[j] * counts[j, 0] if j > i else 0.0
-            c = scale * shape[k] * counts[k, 0] if k > j else 0.0
-            d = scale * shape[m] * counts[m, 0] if m > k else 0.0
-            for f in range(bins):
-                near, far = a * window[i, f] + b * window[j, f], c * window[k, f] + d * window[m, f]
-                out[row, f] += near + far
+        for f in range(0, bins, lanes.WIDE):
+            mean = zero
+            for i in range(len(counts)):
+                mean = multiply_add(shares[i], lanes.load(x, first + i, f, zero), mean)
+            lanes.store(out, row, f, mean / total if total else lanes.load(x, centre, f, zero))
     return out, totals
 
 
@@ -64,16 +57,17 @@ def sliding_mean(
 @compiled
 def _extreme(x: Array, weights: Array, sign: float, width: int, before: int, start: int) -> Array:
     rows, bins = x.shape
-    out = np.full((rows - start, bins), -3e38, np.float32)
-    factor = np.float32(sign)
+    out, factor, zero = np.empty((rows - start, bins), np.float32), np.float32(sign), lanes.wide(0.0)
     for row in range(len(out)):
         origin = start + row - before
-        for i in range(max(origin, 0), min(origin + width, rows)):
-            if weights[i, 0] > 0.0:
-                for f in range(bins):
-                    out[row, f] = maximum(out[row, f], factor * x[i, f])
-        for f in range(bins):
-            out[row, f] = factor * out[row, f] if out[row, f] > -1e38 else x[start + row, f]
+        first, counts = max(origin, 0), weights[max(origin, 0) : origin + width]
+        for f in range(0, bins, lanes.WIDE):
+            best = lanes.wide(_LOWEST)
+            for i in range(len(counts)):
+                if counts[i, 0] > 0.0:
+                    best = maximum(best, factor * lanes.load(x, first + i, f, zero))
+            own = lanes.load(x, start + row, f, zero)
+            lanes.store(out, row, f, where(best > _LOWEST / 2, factor * best, own))
     return out
 
 

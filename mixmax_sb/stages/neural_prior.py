@@ -104,7 +104,7 @@ class NeuralPrior(Prior):
         for drive, drive_bias, echo, bias in table.layers:
             if type(x) is np.ndarray:
                 state = timeline.state(x.shape[1])
-                x = x + run_gru(project(x, drive), drive_bias, *echo, bias, state)
+                x = x + run_gru(project(x, drive), drive_bias, *echo[:2], bias, state)
             else:
                 # The function under torch.nn.GRU, on tables that have followed the input's device.
                 weights = [drive.values.T, echo.values.T, drive_bias, bias]

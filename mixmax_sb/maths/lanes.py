@@ -1,0 +1,231 @@
+"""A numba type for a run of float32 values that the CPU works on at once.
+
+Loops written with it are vectorised by construction, keep their sums in registers, and treat the
+last columns of a row exactly as the first. Its operations also take plain numbers, and give one
+back when they get no lanes.
+"""
+
+import operator
+from collections.abc import Callable
+from functools import reduce
+from itertools import product
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, codegen
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+_FEATURES = numba.config.CPU_FEATURES or codegen.get_host_cpu_features()
+NARROW = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
+"""The values in one register."""
+WIDE = 3 * NARROW
+"""A formula is a long chain of steps, so it takes three registers to keep the CPU busy."""
+
+_FLOAT, _INT, _FAST = ir.FloatType(), ir.IntType(32), ("fast",)
+_REGISTER = ir.VectorType(_FLOAT, NARROW)
+Emit = Callable[..., ir.Value]
+
+
+class Lanes(types.Type):
+    """The values of some registers."""
+
+    def __init__(self, registers: int) -> None:
+        self.registers = registers
+        super().__init__(f"Lanes{registers}")
+
+
+@register_model(Lanes)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Lanes) -> None:
+        super().__init__(manager, kind, ir.ArrayType(_REGISTER, kind.registers))
+
+
+def _splat(builder: Any, value: ir.Value) -> ir.Value:
+    one = builder.insert_element(ir.VectorType(value.type, NARROW)(None), value, _INT(0))
+    return builder.shuffle_vector(one, one, ir.VectorType(_INT, NARROW)(None))
+
+
+def _registers(context: Any, builder: Any, value: ir.Value, kind: Any, wanted: Any) -> list[Any]:
+    """Return the registers of a value as the type ``wanted``; a number has one, a scalar."""
+    if isinstance(kind, Lanes):
+        return cgutils.unpack_tuple(builder, value, kind.registers)
+    number = context.cast(builder, value, kind, types.float32)
+    return [_splat(builder, number)] * wanted.registers if isinstance(wanted, Lanes) else [number]
+
+
+def _call(builder: Any, name: str, result: ir.Type, *values: ir.Value, **flags: Any) -> ir.Value:
+    signature = ir.FunctionType(result, [value.type for value in values])
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}")
+    return builder.call(function, values, **flags)
+
+
+def define(function: Any, arity: int, emit: Emit, numbers: bool = True) -> None:
+    """Have numba compile ``function`` by ``emit(builder, *values)``, register by register.
+
+    Without ``numbers``, calls on plain numbers keep numba's own meaning.
+    """
+
+    def result(*kinds: Any) -> Any:
+        if not all(isinstance(kind, Lanes | types.Number | types.Boolean) for kind in kinds):
+            return None
+        return next((k for k in kinds if isinstance(k, Lanes)), types.float32 if numbers else None)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+        pairs, kind = zip(values, signature.args, strict=True), signature.return_type
+        parts = zip(*(_registers(context, builder, *pair, kind) for pair in pairs), strict=True)
+        results = [emit(builder, *operands) for operands in parts]
+        return cgutils.pack_array(builder, results) if isinstance(kind, Lanes) else results[0]
+
+    typers = [lambda a: result(a), lambda a, b: result(a, b), lambda a, b, c: result(a, b, c)]
+    type_callable(function)(lambda _: typers[arity - 1])
+    mixes = [mix for mix in product((Lanes, types.Number), repeat=arity) if Lanes in mix]
+    for pattern in [(types.Any,) * arity] if numbers else mixes:
+        lower_builtin(function, *pattern)(lower)
+
+
+def _arithmetic(name: str) -> Emit:
+    return lambda builder, *values: getattr(builder, name)(*values, flags=_FAST)
+
+
+def _comparison(sign: str) -> Emit:
+    """True is 1.0, which LLVM folds away again in ``select``."""
+    return lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(sign, a, b), a.type)
+
+
+for _name, _step in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    define(getattr(operator, _name), 2, _arithmetic(_step), numbers=False)
+    define(getattr(operator, f"i{_name}"), 2, _arithmetic(_step), numbers=False)
+for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}.items():
+    define(getattr(operator, _name), 2, _comparison(_sign), numbers=False)
+define(operator.neg, 1, _arithmetic("fneg"), numbers=False)
+
+
+def select(builder: Any, condition: ir.Value, chosen: ir.Value, otherwise: ir.Value) -> ir.Value:
+    """For ``define``: choose by the result of a comparison."""
+    truth = builder.fcmp_ordered("!=", condition, condition.type(None))
+    return builder.select(truth, chosen, otherwise, flags=_FAST)
+
+
+def llvm(name: str, exact: bool = False) -> Emit:
+    """For ``define``: LLVM's function of that name. An ``exact`` one is never reordered."""
+
+    def emit(builder: Any, *values: ir.Value) -> ir.Value:
+        suffix = "f32" if (kind := values[0].type) == _FLOAT else f"v{NARROW}f32"
+        return _call(builder, f"{name}.{suffix}", kind, *values, fastmath=() if exact else _FAST)
+
+    return emit
+
+
+def _integers(like: ir.Value) -> ir.Type:
+    return _INT if like.type == _FLOAT else ir.VectorType(_INT, NARROW)
+
+
+def power_of_two(builder: Any, whole: ir.Value) -> ir.Value:
+    """For ``define``: 2 to a whole number from -126 to 127, made in the exponent's bits."""
+    ints = _integers(whole)
+    exponent = builder.add(builder.fptosi(whole, ints), ints(127))
+    return builder.bitcast(builder.shl(exponent, ints(23)), whole.type)
+
+
+def nearest_octave(builder: Any, x: ir.Value) -> ir.Value:
+    """For ``define``: the whole number nearest to log2(x), read from the exponent's bits."""
+    ints = _integers(x)
+    above_root_half = builder.sub(builder.bitcast(x, ints), ints(0x3F3504F3))
+    return builder.sitofp(builder.ashr(above_root_half, ints(23)), x.type)
+
+
+def _filler(kind: Lanes) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+        return cgutils.pack_array(builder, _registers(context, builder, *values, *signature.args, kind))
+
+    return intrinsic(lambda _context, number: (kind(number), generate))
+
+
+narrow, wide = _filler(Lanes(1)), _filler(Lanes(WIDE // NARROW))
+"""In a loop: lanes that all hold one number."""
+
+
+class _Place:
+    """Where the arguments of ``load`` and ``store`` point."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
+        kind, self.builder = signature.args[0], builder
+        array = context.make_array(kind)(context, builder, values[0])
+        row, column = (context.cast(builder, values[i], signature.args[i], types.intp) for i in (1, 2))
+        self.lanes = cgutils.unpack_tuple(builder, values[3])
+        self.width = builder.extract_value(array.shape, kind.ndim - 1)
+        self.row = builder.gep(array.data, [builder.mul(row, self.width)]) if kind.ndim > 1 else array.data
+        first = builder.bitcast(builder.gep(self.row, [column]), _REGISTER.as_pointer())
+        self.pointers = [builder.gep(first, [_INT(i)]) for i in range(len(self.lanes))]
+        self.left = builder.sub(self.width, column)
+        self.fits = builder.icmp_signed(">=", self.left, self.left.type(NARROW * len(self.lanes)))
+
+    def masks(self) -> list[ir.Value]:
+        """Return which lanes of each register lie within the row."""
+        left = _splat(self.builder, self.builder.trunc(self.left, _INT))
+        places = (list(range(NARROW * i, NARROW * (i + 1))) for i in range(len(self.lanes)))
+        return [self.builder.icmp_signed("<", left.type(own), left) for own in places]
+
+
+def _is_floats(array: Any) -> bool:
+    return isinstance(array, types.Array) and (array.dtype, array.layout) == (types.float32, "C")
+
+
+@intrinsic
+def load(_context: Any, array: Any, row: Any, column: Any, beyond: Any) -> Any:
+    """In a loop: as many values as ``beyond`` has lanes, and its own lanes past the row's end.
+
+    A vector serves as every row, a single column as every column, and a number as both.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+        if isinstance(array, types.Number):
+            return cgutils.pack_array(builder, _registers(context, builder, values[0], array, beyond))
+        place = _Place(context, builder, signature, values)
+        out = cgutils.alloca_once(builder, values[3].type)
+        with builder.if_else(place.fits) as (whole, part):
+            with whole:
+                loaded = [builder.load(pointer, align=4) for pointer in place.pointers]
+                builder.store(cgutils.pack_array(builder, loaded), out)
+            with part:
+                single = builder.icmp_signed("==", place.width, place.width.type(1))
+                first, loaded = _splat(builder, builder.load(place.row)), []
+                for at, mask, own in zip(place.pointers, place.masks(), place.lanes, strict=True):
+                    tail = _call(builder, f"masked.load.v{NARROW}f32.p0", _REGISTER, at, _INT(4), mask, own)
+                    loaded.append(builder.select(single, first, tail))
+                builder.store(cgutils.pack_array(builder, loaded), out)
+        return builder.load(out)
+
+    known = _is_floats(array) or isinstance(array, types.Number)
+    return (beyond(array, row, column, beyond), generate) if known else None
+
+
+@intrinsic
+def store(_context: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
+    """In a loop: write lanes, as far as the row's end."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        place = _Place(context, builder, signature, values)
+        with builder.if_else(place.fits) as (whole, part):
+            with whole:
+                for at, own in zip(place.pointers, place.lanes, strict=True):
+                    builder.store(own, at, align=4)
+            with part:
+                for at, mask, own in zip(place.pointers, place.masks(), place.lanes, strict=True):
+                    _call(builder, f"masked.store.v{NARROW}f32.p0", ir.VoidType(), own, at, _INT(4), mask)
+
+    return (types.void(array, row, column, lanes), generate) if _is_floats(array) else None
+
+
+@intrinsic
+def total(_context: Any, lanes: Any) -> Any:
+    """In a loop: the sum of the lanes."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> ir.Value:
+        register = reduce(builder.fadd, cgutils.unpack_tuple(builder, values[0]))
+        name = f"vector.reduce.fadd.v{NARROW}f32"
+        return _call(builder, name, _FLOAT, _FLOAT(0), register, fastmath=_FAST)
+
+    return types.float32(lanes), generate
