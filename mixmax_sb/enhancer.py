@@ -69,8 +69,9 @@ def _noise_power(mean: Array, channel: Array, bias: Array) -> Array:
 
 @compiled
 def _sounding_length(values: Array) -> int:
+    """It reads the samples' bits, since a comparison of floats here may take NaN for zero."""
     end = len(values)
-    while end and values[end - 1] == 0.0:
+    while end and values[end - 1] & 0x7FFFFFFF == 0:
         end -= 1
     return end
 
@@ -154,22 +155,23 @@ class Enhancer(torch.nn.Module):
         enhanced[_length_without_padding(samples) :] = 0
         return enhanced
 
-    def _enhance_utterance(self, samples: np.ndarray, out: np.ndarray, job: Job) -> None:
-        check_samples(samples)
-        length = _length_without_padding(samples)
-        for read, keep in self.spans(length, job.sample_rate):
-            out[read][keep] = self.enhance_span(samples[read], job)[keep]
-        out[length:] = 0
-
     def _on_loops(self, batch: np.ndarray, job: Job) -> np.ndarray:
-        out = np.empty_like(batch)
-        threads = min(torch.get_num_threads(), len(batch))
-        arguments = batch, out, [job] * len(batch)
-        if threads == 1:
-            list(map(self._enhance_utterance, *arguments))
+        out, tasks = np.empty_like(batch), []
+        for samples, enhanced in zip(batch, out, strict=True):
+            length = _length_without_padding(samples)
+            enhanced[length:] = 0
+            tasks += [(samples[r], enhanced[r], keep) for r, keep in self.spans(length, job.sample_rate)]
+
+        def work(task: tuple[np.ndarray, np.ndarray, slice]) -> None:
+            samples, enhanced, keep = task
+            check_samples(samples)
+            enhanced[keep] = self.enhance_span(samples, job)[keep]
+
+        if (threads := min(torch.get_num_threads(), len(tasks))) < 2:
+            list(map(work, tasks))
         else:
             with ThreadPoolExecutor(threads) as pool:
-                list(pool.map(self._enhance_utterance, *arguments))
+                list(pool.map(work, sorted(tasks, key=lambda task: -len(task[0]))))
         return out
 
     def on_torch(self, batch: torch.Tensor, job: Job) -> torch.Tensor:
@@ -217,4 +219,4 @@ class Enhancer(torch.nn.Module):
 
 
 def _length_without_padding(samples: np.ndarray) -> int:
-    return -(-_sounding_length(samples.reshape(-1)) // samples.shape[1])
+    return -(-_sounding_length(samples.reshape(-1).view(np.int32)) // samples.shape[1])

@@ -1,21 +1,30 @@
 """The same stages, chunk by chunk, with statistics from the past alone."""
 
+from typing import Any
+
 import numpy as np
 import torch
 
 from mixmax_sb.checks import as_batch, check_format, check_samples
 from mixmax_sb.enhancer import Enhancer, Job
 from mixmax_sb.errors import InputError
+from mixmax_sb.maths.sliding import ROOM
+from mixmax_sb.maths.tape import Tape
+from mixmax_sb.stages import GmmPrior, LocalAdaptation, NeuralPrior, PresenceGain, PriorInference
+from mixmax_sb.stages.base import Frames, Stage
+from mixmax_sb.stages.estimators import ESTIMATORS, Estimator
 from mixmax_sb.stages.timeline import CausalTimeline
 
-_MAX_FRAMES = 256  # at a time, so that a huge chunk needs no more working memory
+_TAPED_FRAMES = 4  # For more at a time, the Python between the loops costs little.
+_TAPEABLE = {LocalAdaptation, PriorInference, GmmPrior, NeuralPrior, PresenceGain, *ESTIMATORS.values()}
+"""The stages that do all their work on a stream through ``tape.run``."""
 
 
 class Stream:
     """One recording's state: the samples of an unfinished frame, and the stages' past."""
 
     def __init__(self, enhancer: Enhancer, job: Job, channels: int) -> None:
-        self.enhancer, self.job = enhancer, job
+        self.enhancer, self.stft, self.job = enhancer, enhancer.stft, job
         self.hop = enhancer.stft.hop(job.sample_rate)
         # The first frame starts a hop before the recording, as it does offline.
         self.waiting = np.zeros((self.hop, channels), np.float32)
@@ -23,13 +32,32 @@ class Stream:
         self.early = self.hop
         self.clip = enhancer.clip_frames(job, self.waiting)
         self.timeline = CausalTimeline(np.zeros((0, 1), np.float32), enhancer.stft.frame_rate)
+        stages = (m for m in enhancer.modules() if isinstance(m, Stage | Estimator))
+        self.tapeable = {type(stage) for stage in stages if stage is not self.stft} <= _TAPEABLE
+        self.tapes: dict[int, Tape] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "tapes": {}}
+
+    def _gains(self, frames: Frames) -> np.ndarray:
+        self.timeline.advance(frames.live)
+        if tape := self.tapes.get(count := len(frames.live)):
+            return tape.replay(frames.power)
+
+        def gains(power: np.ndarray) -> np.ndarray:
+            own = frames._replace(power=power)
+            return self.enhancer.gains(own, self.timeline, self.job.strength, self.clip)
+
+        if count > _TAPED_FRAMES or not self.tapeable:
+            return gains(frames.power)
+        self.tapes[count] = Tape(gains, frames.power)
+        return self.tapes[count].result
 
     def _run(self, samples: np.ndarray) -> np.ndarray:
         """Enhance the whole frames of ``samples``, and return all their hops but the last."""
-        stft, hop = self.enhancer.stft, self.hop
+        stft, hop = self.stft, self.hop
         spectra, frames = stft.analyse(samples, hop, padded=False)
-        self.timeline.advance(frames.live)
-        gain = self.enhancer.gains(frames, self.timeline, self.job.strength, self.clip)
+        gain = self._gains(frames)
         base = np.concatenate([self.overlap, samples[hop:]])
         out = stft.synthesise(base, spectra, gain, hop, padded=False)
         self.overlap = out[-hop:]
@@ -40,8 +68,8 @@ class Stream:
         samples, hop = np.concatenate([self.waiting, chunk]), self.hop
         ready = (len(samples) // hop - 1) * hop
         parts = [
-            self._run(samples[start : min(start + _MAX_FRAMES * hop, ready) + hop])
-            for start in range(0, ready, _MAX_FRAMES * hop)
+            self._run(samples[start : min(start + ROOM * hop, ready) + hop])
+            for start in range(0, ready, ROOM * hop)
         ]
         self.waiting = samples[ready:].copy()
         if not parts:
@@ -75,33 +103,48 @@ class StreamingContext:
         self.latency = 2 * enhancer.stft.hop(job.sample_rate) / job.sample_rate
         self._streams: list[Stream] = []
         self._like = torch.zeros(1, 0)
+        self._shape: tuple[int, ...] = ()
+        self._plain = True
+        """Whether the chunks need no conversion."""
         self._flushed = False
 
     def _check_open(self) -> None:
         if self._flushed:
             raise InputError("This stream has been flushed. Make a new context for the next one.")
 
+    def _begin(self, chunk: torch.Tensor) -> None:
+        streams, _, channels = as_batch(chunk).shape
+        check_format(self.job.sample_rate, channels)
+        if not streams:
+            raise InputError("The chunk's batch is empty.")
+        if self._streams and chunk.shape[::2] != self._shape:
+            raise InputError(
+                f"The chunk's shape is {list(chunk.shape)}, but this context began with batch size "
+                f"and channels {list(self._shape)}."
+            )
+        self._streams = self._streams or [Stream(self.enhancer, self.job, channels) for _ in chunk]
+        self._like, self._shape = chunk.new_zeros(chunk[:, :0].shape), chunk.shape[::2]
+        self._plain = chunk.is_cpu and chunk.dtype == torch.float32
+
     def _as_input(self, parts: list[np.ndarray]) -> torch.Tensor:
         out = np.stack(parts) if len(parts) > 1 else parts[0][None]
-        return torch.from_numpy(out if self._like.ndim == 3 else out[..., 0]).to(self._like)
+        tensor = torch.from_numpy(out if len(self._shape) == 2 else out[..., 0])
+        return tensor if self._plain else tensor.to(self._like)
 
     def push(self, chunk: torch.Tensor) -> torch.Tensor:
         """Take ``[batch, n]`` or ``[batch, n, channels]``; return the samples now final."""
         self._check_open()
-        batch = as_batch(chunk).detach().to("cpu", torch.float32).contiguous().numpy()
+        like = self._like
+        if not (
+            isinstance(chunk, torch.Tensor)
+            and (chunk.dtype, chunk.ndim, chunk.shape[::2]) == (like.dtype, like.ndim, self._shape)
+        ):
+            self._begin(chunk)
+        batch = np.ascontiguousarray((chunk if self._plain else chunk.float()).numpy(force=True))
         check_samples(batch)
-        if not self._streams:
-            check_format(self.job.sample_rate, batch.shape[2])
-            if not len(batch):
-                raise InputError("The chunk's batch is empty.")
-            self._streams = [Stream(self.enhancer, self.job, batch.shape[2]) for _ in batch]
-            self._like = chunk.new_zeros(chunk[:, :0].shape)
-        if chunk.shape[::2] != self._like.shape[::2]:
-            raise InputError(
-                f"The chunk's shape is {list(chunk.shape)}, but this context began with batch size "
-                f"and channels {list(self._like.shape[::2])}."
-            )
-        return self._as_input([s.push(x) for s, x in zip(self._streams, batch, strict=True)])
+        if batch.ndim == 2:
+            batch = batch[..., None]
+        return self._as_input([stream.push(batch[i]) for i, stream in enumerate(self._streams)])
 
     def flush(self) -> torch.Tensor:
         """End the streams, and return their last samples."""

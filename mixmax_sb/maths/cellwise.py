@@ -11,6 +11,7 @@ import torch
 
 from mixmax_sb.maths.compiling import BLOCK, cellwise_loop, log_likelihood_loop
 from mixmax_sb.maths.primitives import Array
+from mixmax_sb.maths.tape import run
 
 _MAX_CELLS = 1 << 25  # at a time in torch, where each step of a formula makes a new tensor
 _fusing = ContextVar("fusing", default=False)
@@ -68,7 +69,10 @@ def cellwise(
         The results to keep. The others are never computed on the CPU.
     """
     if type(first) is np.ndarray:
-        return cellwise_loop(formula, pick)(first, *others)
+        loop, count = cellwise_loop(formula, pick)
+        outputs = tuple(np.empty(first.shape, np.float32) for _ in range(count))
+        run(loop, first, *others, *outputs)
+        return outputs if count > 1 else outputs[0]
     held = [hold(other, first.shape[-2]) for other in others]
     return _on_tensors(formula, pick, _fusing.get())(first, *held)
 
@@ -83,7 +87,9 @@ def summed_log_density(
     The result is ``[..., frames, components]``.
     """
     if type(y) is np.ndarray:
-        return log_likelihood_loop(formula)(y, *speech, *noise, weights)
+        totals = np.empty((len(y), len(speech[0])), np.float32)
+        run(log_likelihood_loop(formula), y, *speech, *noise, weights, totals)
+        return totals
     frames = y.shape[-2]
     y, mean, std, weights = (hold(x, frames).unsqueeze(-2) for x in (y, *noise, weights))
     density = _on_tensors(formula, (0,), _fusing.get())

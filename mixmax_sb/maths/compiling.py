@@ -8,7 +8,6 @@ from types import FunctionType
 from typing import Any, get_args
 
 import numba
-import numpy as np
 from numba.core import event
 from numba.extending import overload
 
@@ -62,25 +61,24 @@ def _row_of(array: Any, frame: Any, frames: Any) -> Any:
 
 # numba cannot unpack arguments of mixed types, so these loops are written out per formula.
 _CELLWISE = """
-def loop({arguments}):
+def loop({arguments}, {outputs}):
     frames, bins = a0.shape
-    {outputs} = {allocations}
     one = lanes.wide(1.0)
     for t in range(frames):
         {rows} = {row_indices}
         for f in range(0, bins, lanes.WIDE):
             result = formula({cells})
             {stores}
-    return {outputs}
 """
 
 # The components are innermost, so that LLVM computes the noise's terms once for them all.
 _LOG_LIKELIHOODS = """
-def loop(y, means, stds, noise_mean, noise_std, weights):
+def loop(y, means, stds, noise_mean, noise_std, weights, totals):
     frames, bins = y.shape
-    totals = np.zeros((frames, len(means)), np.float32)
     one = lanes.wide(1.0)
     for t in range(frames):
+        for k in range(len(means)):
+            totals[t, k] = 0.0
         for f in range(0, bins, lanes.WIDE):
             seen = lanes.load(y, t, f, one)
             mean = lanes.load(noise_mean, row_of(noise_mean, t, frames), f, one)
@@ -90,7 +88,6 @@ def loop(y, means, stds, noise_mean, noise_std, weights):
                 speech = lanes.load(means, k, f, one), lanes.load(stds, k, f, one)
                 moments = formula(seen, speech[0], speech[1], mean, std)
                 totals[t, k] += lanes.total(weight * moments[0])
-    return totals
 """
 
 
@@ -109,14 +106,14 @@ def _describe(value: Any) -> str:
 def _build(source: str, formula: Callable[..., Any]) -> Any:
     digest = hashlib.sha256((source + _describe(formula)).encode()).hexdigest()[:16]
     name = f"{formula.__name__}_{digest}"
-    scope = {"__name__": __name__, "np": np, "lanes": lanes, "row_of": row_of, "formula": formula}
+    scope = {"__name__": __name__, "lanes": lanes, "row_of": row_of, "formula": formula}
     exec(compile(source.replace("def loop", f"def {name}"), primitives.__file__, "exec"), scope)
     return compiled(scope[name])
 
 
 @cache
-def cellwise_loop(formula: Callable[..., Any], pick: tuple[int, ...] | None) -> Any:
-    """Return the loop that applies ``formula`` to every cell and keeps the picked results."""
+def cellwise_loop(formula: Callable[..., Any], pick: tuple[int, ...] | None) -> tuple[Any, int]:
+    """Return the loop that stores the picked results of ``formula``, and how many they are."""
     results = pick or range(len(get_args(formula.__annotations__["return"])))
     picks = [f"result[{index}]" for index in results] or ["result"]
     inputs, outputs = range(formula.__code__.co_argcount), range(len(picks))
@@ -126,10 +123,10 @@ def cellwise_loop(formula: Callable[..., Any], pick: tuple[int, ...] | None) -> 
         "row_indices": [f"row_of(a{i}, t, frames)" for i in inputs],
         "cells": [f"lanes.load(a{i}, r{i}, f, one)" for i in inputs],
         "outputs": [f"o{i}" for i in outputs],
-        "allocations": ["np.empty((frames, bins), np.float32)" for _ in outputs],
         "stores": [f"lanes.store(o{i}, t, f, one * {picks[i]})" for i in outputs],
     }
-    return _build(_CELLWISE.format(**{k: ", ".join(v) for k, v in parts.items()}), formula)
+    source = _CELLWISE.format(**{name: ", ".join(items) for name, items in parts.items()})
+    return _build(source, formula), len(picks)
 
 
 @cache

@@ -12,6 +12,7 @@ import torch
 from mixmax_sb.maths import lanes
 from mixmax_sb.maths.compiling import compiled
 from mixmax_sb.maths.primitives import Array, decay, formula, multiply_add
+from mixmax_sb.maths.tape import run
 
 
 class Matrix(NamedTuple):
@@ -69,24 +70,26 @@ def _multiply(x: Array, values: Array, spans: Array, out: Array, zero: Array) ->
 
 
 @compiled
-def product(x: Array, values: Array, spans: Array, outputs: int) -> Array:
-    """Return ``x`` times a packed ``Matrix``."""
-    out = np.empty((len(x), outputs), np.float32)
+def product(x: Array, values: Array, spans: Array, out: Array) -> None:
+    """Store ``x`` times a packed ``Matrix``."""
     if values.shape[1] == lanes.WIDE:
         _multiply(x, values, spans, out, lanes.wide(0.0))
     else:
         _multiply(x, values, spans, out, lanes.narrow(0.0))
-    return out
 
 
 def project(x: Array, matrix: Matrix) -> Array:
     """Return ``x @ matrix``."""
-    return product(x, *matrix) if type(x) is np.ndarray else x @ matrix.values
+    if type(x) is not np.ndarray:
+        return x @ matrix.values
+    out = np.empty((len(x), matrix.outputs), np.float32)
+    run(product, x, matrix.values, matrix.spans, out)
+    return out
 
 
 @compiled
-def _softmax(scores: Array, offsets: Array) -> Array:
-    out, zero, lowest = np.empty_like(scores), lanes.narrow(0.0), lanes.narrow(-1e30)
+def _softmax(scores: Array, offsets: Array, out: Array) -> None:
+    zero, lowest = lanes.narrow(0.0), lanes.narrow(-1e30)
     for t in range(len(scores)):
         best, total = -3e38, 0.0
         for k in range(len(offsets)):
@@ -98,11 +101,11 @@ def _softmax(scores: Array, offsets: Array) -> Array:
             total += lanes.total(weights)
         for k in range(0, len(offsets), lanes.NARROW):
             lanes.store(out, t, k, lanes.load(out, t, k, zero) / total)
-    return out
 
 
 def softmax(scores: Array, offsets: Array) -> Array:
     """Return the softmax of ``scores + offsets`` over the last axis."""
     if type(scores) is np.ndarray:
-        return _softmax(scores, offsets)
+        run(_softmax, scores, offsets, out := np.empty_like(scores))
+        return out
     return torch.softmax(scores + offsets, dim=-1)

@@ -11,17 +11,18 @@ from torch.nn import functional
 
 from mixmax_sb.maths import lanes
 from mixmax_sb.maths.compiling import compiled
-from mixmax_sb.maths.primitives import Array, maximum, multiply_add, where
+from mixmax_sb.maths.primitives import Array, formula, maximum, multiply_add, where
 
+ROOM = 64
+"""The most rows that a stream may bring at a time."""
 _LOWEST = -3e38
 
 
 @compiled
-def _mean(x: Array, weights: Array, taps: Array, before: int, start: int, stride: int) -> Array:
-    rows, bins = x.shape
-    out = np.empty(((rows - start + stride - 1) // stride, bins), np.float32)
-    totals, shares = np.empty((len(out), 1), np.float32), np.empty_like(taps)
-    zero = lanes.wide(0.0)
+def _mean(
+    x: Array, weights: Array, taps: Array, before: int, start: int, stride: int, out: Array
+) -> None:
+    (rows, bins), shares, zero = x.shape, np.empty(len(taps), np.float32), lanes.wide(0.0)
     for row in range(len(out)):
         centre = start + row * stride
         first, stop = max(centre - before, 0), min(centre - before + len(taps), rows)
@@ -29,35 +30,55 @@ def _mean(x: Array, weights: Array, taps: Array, before: int, start: int, stride
         for i in range(len(counts)):
             shares[i] = shape[i] * counts[i, 0]
             total += shares[i]
-        totals[row, 0] = total
         for f in range(0, bins, lanes.WIDE):
             mean = zero
             for i in range(len(counts)):
                 mean = multiply_add(shares[i], lanes.load(x, first + i, f, zero), mean)
             lanes.store(out, row, f, mean / total if total else lanes.load(x, centre, f, zero))
-    return out, totals
 
 
-def sliding_mean(
-    x: Array, weights: Array, taps: np.ndarray, before: int, start: int = 0, stride: int = 1
-) -> tuple[Array, Array]:
-    """Return the mean under ``taps`` and its total weight, for the rows ``start::stride``."""
+def _blocks(x: np.ndarray, stride: int) -> np.ndarray:
+    return np.empty((-(-len(x) // stride), x.shape[1]), np.float32)
+
+
+def _convolve(x: torch.Tensor, taps: np.ndarray, before: int, stride: int) -> torch.Tensor:
+    padded = functional.pad(x.mT, (before, len(taps) - 1 - before))
+    kernel = torch.as_tensor(taps).to(x).expand(x.shape[-1], 1, -1)
+    return functional.conv1d(padded, kernel, stride=stride, groups=x.shape[-1]).mT
+
+
+def sliding_mean(x: Array, weights: Array, taps: np.ndarray, before: int, stride: int = 1) -> Array:
+    """Return the mean under ``taps``, for the rows ``::stride``."""
     if type(x) is np.ndarray:
-        return _mean(x, weights, taps, before, start, stride)
-    stacked = torch.cat([x * weights, weights], -1)
-    bins = stacked.shape[-1]
-    padded = functional.pad(stacked.mT, (before, len(taps) - 1 - before))
-    kernel = torch.as_tensor(taps).to(x).expand(bins, 1, -1)
-    sums = functional.conv1d(padded[..., start:], kernel, stride=stride, groups=bins).mT
+        _mean(x, weights, taps, before, 0, stride, out := _blocks(x, stride))
+        return out
+    sums = _convolve(torch.cat([x * weights, weights], -1), taps, before, stride)
     totals = sums[..., -1:]
-    mean = sums[..., :-1] / totals.clamp(min=1e-9)
-    return torch.where(totals > 0, mean, x[:, start::stride]), totals
+    return torch.where(totals > 0, sums[..., :-1] / totals.clamp(min=1e-9), x[:, ::stride])
 
 
 @compiled
-def _extreme(x: Array, weights: Array, sign: float, width: int, before: int, start: int) -> Array:
-    rows, bins = x.shape
-    out, factor, zero = np.empty((rows - start, bins), np.float32), np.float32(sign), lanes.wide(0.0)
+def _total(weights: Array, taps: Array, before: int, start: int, stride: int, out: Array) -> None:
+    for row in range(len(out)):
+        origin, total = start + row * stride - before, 0.0
+        for i in range(max(-origin, 0), min(len(weights) - origin, len(taps))):
+            total += taps[i] * weights[origin + i, 0]
+        out[row, 0] = total
+
+
+def sliding_weight(weights: Array, taps: np.ndarray, before: int, stride: int = 1) -> Array:
+    """Return the total weight of such a mean."""
+    if type(weights) is np.ndarray:
+        _total(weights, taps, before, 0, stride, out := _blocks(weights, stride))
+        return out
+    return _convolve(weights, taps, before, stride)
+
+
+@compiled
+def _extreme(
+    x: Array, weights: Array, sign: float, width: int, before: int, start: int, out: Array
+) -> None:
+    bins, factor, zero = x.shape[1], np.float32(sign), lanes.wide(0.0)
     for row in range(len(out)):
         origin = start + row - before
         first, counts = max(origin, 0), weights[max(origin, 0) : origin + width]
@@ -68,16 +89,55 @@ def _extreme(x: Array, weights: Array, sign: float, width: int, before: int, sta
                     best = maximum(best, factor * lanes.load(x, first + i, f, zero))
             own = lanes.load(x, start + row, f, zero)
             lanes.store(out, row, f, where(best > _LOWEST / 2, factor * best, own))
-    return out
 
 
-def sliding_extreme(
-    x: Array, weights: Array, sign: float, width: int, before: int, start: int = 0
-) -> Array:
-    """Return the maximum (``sign`` 1) or minimum (-1), for the rows from ``start``."""
+def sliding_extreme(x: Array, weights: Array, sign: float, width: int, before: int) -> Array:
+    """Return the maximum (``sign`` 1) or the minimum (-1)."""
     if type(x) is np.ndarray:
-        return _extreme(x, weights, sign, width, before, start)
+        _extreme(x, weights, sign, width, before, 0, out := np.empty_like(x))
+        return out
     signed = torch.where(weights > 0, sign * x, _LOWEST).mT
     padded = functional.pad(signed, (before, width - 1 - before), value=_LOWEST)
-    best = functional.max_pool1d(padded[..., start:], width, stride=1).mT
-    return torch.where(best > _LOWEST / 2, sign * best, x[:, start:])
+    best = functional.max_pool1d(padded, width, stride=1).mT
+    return torch.where(best > _LOWEST / 2, sign * best, x)
+
+
+# In a stream, ``weights`` and ``kept`` hold the rows that have passed and then room for ``ROOM``
+# more, of which the first ``used[0]`` are taken. The new rows' weights are already there.
+
+
+@formula
+def _recent(kept: Array, used: Array, before: int, new: int) -> Array:
+    end = len(kept) - ROOM + used[0]
+    return kept[end - before : end + new]
+
+
+@formula
+def _continued(x: Array, kept: Array, used: Array, before: int) -> Array:
+    rows, zero = _recent(kept, used, before, len(x)), lanes.wide(0.0)
+    for t in range(len(x)):
+        for f in range(0, x.shape[1], lanes.WIDE):
+            lanes.store(rows, before + t, f, lanes.load(x, t, f, zero))
+    return rows
+
+
+@compiled
+def trailing_mean(x: Array, kept: Array, weights: Array, used: Array, taps: Array, out: Array) -> None:
+    """Store the mean under ``taps`` that end at each new row, and keep the rows."""
+    before = len(taps) - 1
+    rows, counts = _continued(x, kept, used, before), _recent(weights, used, before, len(x))
+    _mean(rows, counts, taps, before, before, np.int64(1), out)
+
+
+@compiled
+def trailing_weight(weights: Array, used: Array, taps: Array, out: Array) -> None:
+    """Store the total weight of such a mean."""
+    before = len(taps) - 1
+    _total(_recent(weights, used, before, len(out)), taps, before, before, np.int64(1), out)
+
+
+@compiled
+def trailing_minimum(x: Array, kept: Array, weights: Array, used: Array, width: int, out: Array) -> None:
+    """Store the minimum of the ``width`` rows that end at each new row, and keep the rows."""
+    rows, counts = _continued(x, kept, used, width - 1), _recent(weights, used, width - 1, len(x))
+    _extreme(rows, counts, np.float64(-1), width, width - 1, width - 1, out)

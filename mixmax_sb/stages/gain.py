@@ -59,7 +59,7 @@ class GainRule(Stage):
 
 
 @formula
-def _floor(snr: Array, heard: Array, log_floor: Array, low: Array, high: Array) -> Array:
+def _floor(heard: Array, snr: Array, log_floor: Array, low: Array, high: Array) -> Array:
     need = clip((high - snr) / (high - low), 0.0, 1.0) * clip(2.5 * heard, 0.0, 1.0)
     return exp(log_floor * need)
 
@@ -93,7 +93,7 @@ class PresenceGain(GainRule):
     ) -> Array:
         fade = strength.log_floor, float(strength.full_below), float(strength.none_above)
         heard = timeline.heard(self._LEARNING_SECONDS)
-        floor = cellwise(_floor, scene.snr + 0 * heard, heard, *fade)
+        floor = cellwise(_floor, heard, scene.snr, *fade)
         return cellwise(_blend, timeline.smooth(belief.value, self.smoothing), floor)
 
 

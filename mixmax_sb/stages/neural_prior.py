@@ -2,14 +2,13 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import torch
 
 from mixmax_sb.errors import InputError
 from mixmax_sb.maths.cellwise import cellwise
 from mixmax_sb.maths.linear import Matrix, project
 from mixmax_sb.maths.primitives import Array, clip, exp, formula, maximum
-from mixmax_sb.maths.recurrence import run_gru
+from mixmax_sb.maths.recurrence import Gru, residual_gru
 from mixmax_sb.stages.base import Frames, Gaussian, Scene, tables
 from mixmax_sb.stages.estimators import Estimator
 from mixmax_sb.stages.prior import Prior, Priors
@@ -24,7 +23,7 @@ _NEIGHBOUR_CORRELATION = 0.163
 class _Tables(NamedTuple):
     inputs: tuple[Matrix, ...]
     input_bias: Array
-    layers: tuple[tuple[Matrix, Array, Matrix, Array], ...]
+    layers: tuple[Gru, ...]
     heads: tuple[Matrix, ...]
     direct: Array
 
@@ -95,22 +94,10 @@ class NeuralPrior(Prior):
         return _Tables(
             tuple(Matrix(half) for half in self.input.weight.T.chunk(2)),
             self.input_bias[int(causal)],
-            tuple((Matrix(w[0].T), w[2], Matrix(w[1].T), w[3]) for w in weights),
+            tuple(Gru(Matrix(w[0].T), w[2], Matrix(w[1].T), w[3]) for w in weights),
             tuple(Matrix(quarter.T) for quarter in self.head.weight.chunk(4)),
             self.direct,
         )
-
-    def _recur(self, x: Array, table: _Tables, timeline: Timeline) -> Array:
-        for drive, drive_bias, echo, bias in table.layers:
-            if type(x) is np.ndarray:
-                state = timeline.state(x.shape[1])
-                x = x + run_gru(project(x, drive), drive_bias, *echo[:2], bias, state)
-            else:
-                # The function under torch.nn.GRU, on tables that have followed the input's device.
-                weights = [drive.values.T, echo.values.T, drive_bias, bias]
-                start = x.new_zeros(1, len(x), x.shape[2])
-                x = x + torch.gru(x, start, weights, True, 1, 0.0, x.requires_grad, False, True)[0]
-        return x
 
     def forward(
         self, frames: Frames, scene: Scene, timeline: Timeline, estimator: Estimator
@@ -119,7 +106,8 @@ class NeuralPrior(Prior):
         table = self._tables_for(frames.power, timeline.causal)
         features = cellwise(_features, *self.view(frames, scene))
         hidden = cellwise(_hidden, *map(project, features, table.inputs), table.input_bias)
-        hidden = self._recur(hidden, table, timeline)
+        for layer in table.layers:
+            hidden = residual_gru(hidden, layer, timeline.state(hidden.shape[-1]))
         spread = self._bands(frames.power)[0].spread
         mean, log_std, shift, scale = (
             cellwise(_output, project(hidden, head), *features, direct[0], direct[1], direct[2])

@@ -35,6 +35,11 @@ class Priors(NamedTuple):
 
 
 @formula
+def _sum(noise: Array, channel: Array) -> Array:
+    return noise + channel
+
+
+@formula
 def _band_scene(noise: Array, channel: Array, level: Array) -> tuple[Array, Array]:
     """A band is empty from 65 dB under the telephone band's level, and counts fully from 50."""
     audible = clip((log((noise + channel) / level) + 15.0) / 3.5, 0.0, 1.0)
@@ -73,14 +78,14 @@ class Prior(Stage):
 
     @tables
     def _bands(self) -> tuple[Bands, Matrix]:
-        middle = torch.zeros(self.bins, 1)
-        middle[10:110] = 1
-        return mel_bands(self.bins, self.bands), Matrix(middle / middle.sum())
+        bands = mel_bands(self.bins, self.bands)
+        middle = (bands.pool.values[10:110] > 0).sum(0)[:, None]  # each band's bins in that range
+        return bands, Matrix(middle / middle.sum())
 
     def view(self, frames: Frames, scene: Scene) -> BandView:
         """Pool a recording into the bands."""
         bands, middle = self._bands(frames.power)
         noise, channel = project(scene.noise, bands.pool), project(scene.channel, bands.pool)
-        level = project(scene.noise, middle) + project(scene.channel, middle)
+        level = project(cellwise(_sum, noise, channel), middle)
         y = cellwise(relative_log, project(frames.power, bands.pool), channel, 0.0)
         return BandView(y, *cellwise(_band_scene, noise, channel, level))

@@ -1,26 +1,38 @@
 """Where the stages get their statistics: around a frame offline, before it in a stream."""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 
 from mixmax_sb.maths.compiling import BLOCK
 from mixmax_sb.maths.primitives import Array
-from mixmax_sb.maths.sliding import sliding_extreme, sliding_mean
+from mixmax_sb.maths.sliding import ROOM, sliding_extreme, sliding_mean, sliding_weight, trailing_mean, trailing_minimum, trailing_weight
+from mixmax_sb.maths.tape import run
 
-_BLOCK_TAPS = np.full(BLOCK, 1 / BLOCK, np.float32)
+_MAX_SECONDS = 10  # of any window
+
+
+@cache
+def _taps(*shape: float) -> np.ndarray:
+    return (np.array(shape) / sum(shape)).astype(np.float32)
+
+
+_BLOCK_TAPS = _taps(*[1] * BLOCK)
 
 
 @cache
 def _triangle(reach: int) -> np.ndarray:
-    taps = reach - np.abs(np.arange(1 - reach, reach))
-    return (taps / taps.sum()).astype(np.float32)
+    return _taps(*(reach - np.abs(np.arange(1 - reach, reach))))
+
+
+def _rows(seconds: float, frame_rate: float) -> int:
+    return max(1, round(min(seconds, _MAX_SECONDS) * frame_rate))
 
 
 @cache
-def _parabola(reach: int) -> np.ndarray:
-    taps = np.arange(1, reach + 1) ** 2
-    return (taps / taps.sum()).astype(np.float32)
+def _parabola(seconds: float, frame_rate: float) -> np.ndarray:
+    return _taps(*np.arange(1, _rows(seconds, frame_rate) + 1) ** 2)
 
 
 class Timeline:
@@ -40,23 +52,21 @@ class Timeline:
 
     def __init__(self, live: Array, frame_rate: float) -> None:
         self.live, self._block_rate = live, frame_rate / BLOCK
-        self._block_live = sliding_mean(live, live, _BLOCK_TAPS, 0, 0, BLOCK)[1]
+        self._block_live = sliding_weight(live, _BLOCK_TAPS, 0, BLOCK)
 
     def blocks(self, x: Array) -> Array:
         """Return the mean over each block of frames."""
-        return sliding_mean(x, self.live, _BLOCK_TAPS, 0, 0, BLOCK)[0]
-
-    def _average(self, blocks: Array, seconds: float) -> tuple[Array, Array]:
-        reach = max(1, round(seconds * self._block_rate))
-        return sliding_mean(blocks, self._block_live, _triangle(reach), reach - 1)
+        return sliding_mean(x, self.live, _BLOCK_TAPS, 0, BLOCK)
 
     def average(self, blocks: Array, seconds: float) -> Array:
         """Return the local mean, under a weight that falls to zero ``seconds`` away."""
-        return self._average(blocks, seconds)[0]
+        reach = _rows(seconds, self._block_rate)
+        return sliding_mean(blocks, self._block_live, _triangle(reach), reach - 1)
 
     def heard(self, seconds: float) -> Array:
         """Return the share of such a mean's weight that falls on sound."""
-        return self._average(self._block_live, seconds)[1]
+        reach = _rows(seconds, self._block_rate)
+        return sliding_weight(self._block_live, _triangle(reach), reach - 1)
 
     def floor(self, blocks: Array, seconds: float) -> Array:
         """Remove every peak shorter than ``seconds``. A longer step stays where it is."""
@@ -66,96 +76,85 @@ class Timeline:
 
     def smooth(self, x: Array, share: float) -> Array:
         """Give each frame ``share`` of each of its two neighbours."""
-        taps = np.array([share, 1 - 2 * share, share], np.float32)
-        return sliding_mean(x, self.live, taps, 1)[0] if share else x
+        taps = _taps(share, 1 - 2 * share, share)
+        return sliding_mean(x, self.live, taps, 1) if share else x
 
     def state(self, size: int) -> np.ndarray:
         """Return a ``[1, size]`` array for a recurrence to keep its state in."""
         return np.zeros((1, size), np.float32)
 
 
-class _History:
-    """The latest rows of a stream, with room behind them so that they seldom move."""
-
-    def __init__(self, length: int, width: int) -> None:
-        self.length, self.end = length, length
-        self.rows = np.zeros((2 * length + 16, width), np.float32)
-
-    def extend(self, new: np.ndarray) -> np.ndarray:
-        """Return the kept rows followed by the new ones."""
-        start, stop = self.end - self.length, self.end + len(new)
-        if stop <= len(self.rows):
-            self.rows[self.end : stop] = new
-            self.end = stop
-            return self.rows[start:stop]
-        joined = np.concatenate([self.rows[start : self.end], new])
-        self.rows[: self.length] = joined[len(new) :]
-        self.end = self.length
-        return joined
-
-
 class CausalTimeline(Timeline):
     """The same statistics from past frames alone, with a row for every frame.
 
     It keeps what it needs from one chunk of numpy arrays to the next, by the order of the calls,
-    so a stage must make the same calls for every chunk. Tensors, in training, are one chunk.
+    so a stage must make the same calls for every chunk. Tensors, in training, are given whole.
     """
 
     causal = True
     _LOOKBACK = 0.6
     """The share of ``floor``'s width that is searched: a rise shows only once it fills that."""
-    _MAX_SECONDS = 10
 
     def __init__(self, live: Array, frame_rate: float) -> None:
-        self._frame_rate = frame_rate
-        self._lives = _History(round(self._MAX_SECONDS * frame_rate), 1)
-        self._kept: list[_History] = []
-        self._states: list[np.ndarray] = []
-        self.advance(live)
+        self._frame_rate, self._used, self._arrived = frame_rate, np.zeros(1, np.int64), 0
+        self._lives = np.zeros((_rows(_MAX_SECONDS, frame_rate) + ROOM, 1), np.float32)
+        self._kept: list[np.ndarray] = []
+        self.live, self._calls = live, 0
 
-    def advance(self, live: Array) -> None:
-        """Move on to the next chunk's frames."""
-        self.live = self._block_live = live
-        self._calls = self._state_calls = 0
-        if type(live) is np.ndarray:
-            self._recent_live = self._lives.extend(live)
+    def advance(self, live: np.ndarray) -> None:
+        """Move on to a stream's next frames, at most ``ROOM``."""
+        self.live, self._calls = live, 0
+        used, self._arrived = self._used.item() + self._arrived, len(live)
+        if used + len(live) > ROOM:
+            for rows in self._lives, *(rows for rows in self._kept if len(rows) > ROOM):
+                rows[:-ROOM] = rows[used : len(rows) - ROOM + used]
+            used = 0
+        self._used[0], start = used, len(self._lives) - ROOM + used
+        self._lives[start : start + len(live)] = live
 
-    def _with_past(self, x: Array, before: int) -> tuple[Array, Array, int]:
-        if type(x) is not np.ndarray:
-            return x, self.live, 0
+    def _next_kept(self, rows: int, columns: int) -> np.ndarray:
         if self._calls == len(self._kept):
-            self._kept.append(_History(before, x.shape[1]))
-        joined = self._kept[self._calls].extend(x)
+            self._kept.append(np.zeros((rows, columns), np.float32))
         self._calls += 1
-        return joined, self._recent_live[-len(joined) :], before
+        return self._kept[self._calls - 1]
 
-    def _mean(self, x: Array, taps: np.ndarray) -> tuple[Array, Array]:
-        x, live, start = self._with_past(x, len(taps) - 1)
-        return sliding_mean(x, live, taps, len(taps) - 1, start)
+    def _trailing(self, loop: Any, x: np.ndarray, width: int, window: Any) -> np.ndarray:
+        kept, out = self._next_kept(width - 1 + ROOM, x.shape[1]), np.empty_like(x)
+        run(loop, x, kept, self._lives, self._used, window, out)
+        return out
 
-    def _rows(self, seconds: float) -> int:
-        return max(1, round(min(seconds, self._MAX_SECONDS) * self._frame_rate))
+    def _mean(self, x: Array, taps: np.ndarray) -> Array:
+        if type(x) is np.ndarray:
+            return self._trailing(trailing_mean, x, len(taps), taps)
+        return sliding_mean(x, self.live, taps, len(taps) - 1)
 
     def blocks(self, x: Array) -> Array:
         """Return the mean over the block that ends at each frame."""
-        return self._mean(x, _BLOCK_TAPS)[0]
+        return self._mean(x, _BLOCK_TAPS)
 
-    def _average(self, blocks: Array, seconds: float) -> tuple[Array, Array]:
-        return self._mean(blocks, _parabola(self._rows(seconds)))
+    def average(self, blocks: Array, seconds: float) -> Array:
+        """Return the recent mean, under a weight that falls to zero ``seconds`` ago."""
+        return self._mean(blocks, _parabola(seconds, self._frame_rate))
+
+    def heard(self, seconds: float) -> Array:
+        """Return the share of such a mean's weight that falls on sound."""
+        taps = _parabola(seconds, self._frame_rate)
+        if type(self.live) is not np.ndarray:
+            return sliding_weight(self.live, taps, len(taps) - 1)
+        run(trailing_weight, self._lives, self._used, taps, out := np.empty_like(self.live))
+        return out
 
     def floor(self, blocks: Array, seconds: float) -> Array:
         """Return the recent minimum."""
-        width = self._rows(self._LOOKBACK * seconds)
-        blocks, live, start = self._with_past(blocks, width - 1)
-        return sliding_extreme(blocks, live, -1.0, width, width - 1, start)
+        width = _rows(self._LOOKBACK * seconds, self._frame_rate)
+        if type(blocks) is not np.ndarray:
+            return sliding_extreme(blocks, self.live, -1.0, width, width - 1)
+        return self._trailing(trailing_minimum, blocks, width, width)
 
     def smooth(self, x: Array, share: float) -> Array:
         """Lean on the frame before somewhat more, since the next is not known yet."""
-        return self._mean(x, np.array([1.5 * share, 1 - 1.5 * share], np.float32))[0]
+        return self._mean(x, _taps(1.5 * share, 1 - 1.5 * share))
 
     def state(self, size: int) -> np.ndarray:
         """Return the state that the recurrence left after the last chunk."""
-        if self._state_calls == len(self._states):
-            self._states.append(super().state(size))
-        self._state_calls += 1
-        return self._states[self._state_calls - 1]
+        return self._next_kept(1, size)

@@ -10,6 +10,7 @@ import torch
 from mixmax_sb.enhancer import Enhancer
 from mixmax_sb.errors import InputError
 from mixmax_sb.maths.cellwise import fusion
+from mixmax_sb.maths.sliding import ROOM
 from mixmax_sb.recipe import Recipe, rank_and_size
 from mixmax_sb.stages.base import Frames, Scene
 from mixmax_sb.stages.gain import Strength
@@ -44,6 +45,17 @@ class MixtureBatches:
         if self.size < self.processes:
             raise InputError(f"batch_size must be at least the {self.processes} processes.")
 
+    def _scene(self, frames: Frames, causal: bool) -> Scene:
+        if not causal:
+            return self.adaptation(frames, Timeline(frames.live, self.mixer.stft.frame_rate))
+        timeline, parts = CausalTimeline(frames.live, self.mixer.stft.frame_rate), []
+        for start in range(0, len(frames.live), ROOM):
+            part = Frames(*(x[start : start + ROOM] for x in frames[:2]), frames.known)
+            timeline.advance(part.live)
+            parts.append(self.adaptation(part, timeline))
+        noise, std, channel, snr = zip(*parts, strict=True)
+        return Scene(np.concatenate(noise), std[0], np.concatenate(channel), np.concatenate(snr))
+
     def _example(self, seed: tuple[int, ...], causal: bool) -> list[np.ndarray]:
         noisy, speech, rate = self.mixer.mix(seed)
         stft = self.mixer.stft
@@ -51,8 +63,7 @@ class MixtureBatches:
             stft.analyse(x[:, None], stft.hop(rate), padded=False)[1]
             for x in (noisy, speech, noisy - speech)
         )
-        timeline = (CausalTimeline if causal else Timeline)(frames.live, stft.frame_rate)
-        scene = self.adaptation(frames, timeline)
+        scene = self._scene(frames, causal)
         return [frames.power, *(part.power for part in parts), frames.live, *scene]
 
     def __len__(self) -> int:
