@@ -13,7 +13,13 @@ if TYPE_CHECKING:
 __all__ = ["FrontEnd", "InputError", "MixMaxEnhancement", "attach", "bundled_model", "detach"]
 
 # Imported on first use, so that the command's --help does not wait for torch.
-_HOMES = {"MixMaxEnhancement": "interface", "FrontEnd": "front_end", "attach": "front_end", "detach": "front_end", "bundled_model": "resources"}
+_HOMES = {
+    "MixMaxEnhancement": "interface",
+    "FrontEnd": "front_end",
+    "attach": "front_end",
+    "detach": "front_end",
+    "bundled_model": "resources",
+}
 
 
 def __getattr__(name: str) -> Any:

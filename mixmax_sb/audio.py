@@ -42,7 +42,8 @@ class AudioFile(soundfile.SoundFile):
 
     def take(self, frames: int | None = None) -> np.ndarray:
         """Return the next ``[frames, channels]`` floats, or as many as are left."""
-        parts, wanted = [], _UNKNOWN_LENGTH if frames is None else frames
+        parts: list[np.ndarray] = []
+        wanted = _UNKNOWN_LENGTH if frames is None else frames
         while not parts or (wanted and len(parts[-1])):
             parts.append(self.read(min(wanted, _READ_FRAMES), "float32", always_2d=True))
             wanted -= len(parts[-1])
@@ -72,7 +73,9 @@ def _check_length(audio: AudioFile, size: int) -> None:
         except soundfile.LibsndfileError:
             short = True
     if short:
-        raise InputError(f"It is cut short: its header claims more audio than its {size} bytes hold.")
+        raise InputError(
+            f"It is cut short: its header claims more audio than its {size} bytes hold."
+        )
 
 
 @contextmanager

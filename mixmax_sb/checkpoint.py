@@ -62,7 +62,7 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def load_model(enhancer: Enhancer, path: str | Path, end_of_epoch: bool = True) -> None:
-    """Load weights strictly, as tensors only. It is a hook for ``Pretrainer`` and ``Checkpointer``."""
+    """Load weights strictly, as tensors only: a hook for ``Pretrainer`` and ``Checkpointer``."""
     content = _read(Path(path))
     for setting, value in front_end(enhancer).items():
         if (trained := content["front_end"].get(setting)) != value:

@@ -62,7 +62,9 @@ def _load(options: argparse.Namespace) -> Any:
     from mixmax_sb.interface import MixMaxEnhancement
 
     overrides = {"estimator": options.estimator} if options.estimator else None
-    return MixMaxEnhancement.from_hparams(options.model, overrides=overrides, run_opts={"device": "cpu"})
+    return MixMaxEnhancement.from_hparams(
+        options.model, overrides=overrides, run_opts={"device": "cpu"}
+    )
 
 
 def _enhance(options: argparse.Namespace) -> int:

@@ -160,7 +160,9 @@ class Enhancer(torch.nn.Module):
         for samples, enhanced in zip(batch, out, strict=True):
             length = _length_without_padding(samples)
             enhanced[length:] = 0
-            tasks += [(samples[r], enhanced[r], keep) for r, keep in self.spans(length, job.sample_rate)]
+            tasks += [
+                (samples[r], enhanced[r], keep) for r, keep in self.spans(length, job.sample_rate)
+            ]
 
         def work(task: tuple[np.ndarray, np.ndarray, slice]) -> None:
             samples, enhanced, keep = task
@@ -186,7 +188,7 @@ class Enhancer(torch.nn.Module):
         return torch.cat(parts, 1)
 
     def forward(self, batch: torch.Tensor, job: Job) -> torch.Tensor:
-        """Enhance ``[batch, samples, channels]``: by numba on the CPU, unless it needs gradients."""
+        """Enhance ``[batch, samples, channels]``: by numba on the CPU, unless for gradients."""
         check_format(job.sample_rate, batch.shape[2])
         if batch.numel() == 0:
             return batch.clone()
@@ -212,7 +214,9 @@ class Enhancer(torch.nn.Module):
             noise = cellwise(_noise_power, mean, scene.channel, LOG_BIAS)
             rows = slice(keep.start // hop, -(-keep.stop // hop))
             parts.append([x[rows, : hop + 1] for x in (presence, noise, frames.power)])
-        presence, noise, power = (torch.from_numpy(np.concatenate(x)) for x in zip(*parts, strict=True))
+        presence, noise, power = (
+            torch.from_numpy(np.concatenate(x)) for x in zip(*parts, strict=True)
+        )
         times = torch.arange(len(power)) * (hop / job.sample_rate)
         frequencies = torch.arange(power.shape[1]) * (job.sample_rate / (2 * hop))
         return Estimates(presence, noise, power, times, frequencies)

@@ -23,4 +23,6 @@ def need(module: str, extra: str) -> Any:
     try:
         return import_module(module)
     except ImportError as error:
-        raise InputError(f'This needs {module}. In the project\'s folder: pip install ".[{extra}]"') from error
+        raise InputError(
+            f'This needs {module}. In the project\'s folder: pip install ".[{extra}]"'
+        ) from error

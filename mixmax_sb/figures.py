@@ -11,7 +11,9 @@ from mixmax_sb.atomic import atomic
 
 
 @contextmanager
-def figure(path: Path, rows: int, columns: int, size: tuple[float, float], **shared: Any) -> Iterator[Any]:
+def figure(
+    path: Path, rows: int, columns: int, size: tuple[float, float], **shared: Any
+) -> Iterator[Any]:
     """Yield a ``[rows, columns]`` array of axes, each of ``size`` inches, and save them as PNG."""
     canvas = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
     yield canvas.subplots(rows, columns, squeeze=False, **shared)

@@ -50,7 +50,9 @@ def output_format(source: Path, target: Path, overwrite: bool) -> Format:
     """
     with open_audio(source) as audio:
         container, suffix, endian = audio.format, target.suffix.lower(), audio.endian
-        like = Format(audio.samplerate, audio.channels, audio.subtype, "", "", audio.copy_metadata())
+        like = Format(
+            audio.samplerate, audio.channels, audio.subtype, "", "", audio.copy_metadata()
+        )
         frames = audio.frames
     if target.is_dir():
         raise InputError(f"{target} is a folder.")
@@ -63,7 +65,10 @@ def output_format(source: Path, target: Path, overwrite: bool) -> Format:
         if asked != container and not (asked == "WAV" and container in _WAVS):
             container, endian = asked, "FILE"
     subtype = _subtype(like.subtype, container, suffix)
-    if container in _WAVS and 2**32 - 2**20 < frames * like.channels * _BYTES.get(subtype, 0) < 2**60:
+    if (
+        container in _WAVS
+        and 2**32 - 2**20 < frames * like.channels * _BYTES.get(subtype, 0) < 2**60
+    ):
         container = "RF64"
     return like._replace(subtype=subtype, endian=endian, container=container)
 
@@ -92,7 +97,7 @@ def _write(path: Path, like: Format, blocks: Iterable[np.ndarray], scale: float)
 
 
 def write_audio(target: Path, like: Format, blocks: Callable[[], Iterable[np.ndarray]]) -> None:
-    """Write ``[samples, channels]`` blocks atomically, turned down as a whole if they would clip."""
+    """Write ``[samples, channels]`` blocks atomically, all turned down if any would clip."""
     try:
         with atomic(target) as partial:
             peak = _write(partial, like, blocks(), 1.0)
@@ -121,8 +126,10 @@ def read_spans(audio: AudioFile, enhancer: Enhancer) -> Iterator[tuple[np.ndarra
         yield held, keep
 
 
-def enhance_file(enhancer: Enhancer, job: Job, source: Path, target: Path, like: Format, stop: Event) -> None:
-    """Write the same samples as ``Enhancer`` gives for the whole file, or nothing after ``stop``."""
+def enhance_file(
+    enhancer: Enhancer, job: Job, source: Path, target: Path, like: Format, stop: Event
+) -> None:
+    """Write the samples that ``Enhancer`` gives for the whole file, or nothing after ``stop``."""
 
     def blocks() -> Iterator[np.ndarray]:
         with open_audio(source) as audio:

@@ -48,7 +48,9 @@ def plan(inputs: Sequence[Path], output: str, noise: Path | None = None) -> dict
     taken: dict[str, Path] = {}
     for target, source in pairs:
         if (place := _identity(target)) in sources:
-            raise InputError(f"{target} is an input, which is never overwritten. Choose another -o.")
+            raise InputError(
+                f"{target} is an input, which is never overwritten. Choose another -o."
+            )
         if not _same(other := taken.setdefault(place, source), source):
             raise InputError(f"{other} and {source} would both be written to {target}.")
     return dict(pairs)
@@ -79,7 +81,9 @@ class FolderRun:
         needed = self.overwrite or not (resume and target.is_file())
         if needed:
             like = output_format(source, target, self.overwrite)
-            enhance_file(self.model.enhancer, self._job(like.rate), source, target, like, self._stop)
+            enhance_file(
+                self.model.enhancer, self._job(like.rate), source, target, like, self._stop
+            )
         picture = target.with_name(f"{target.name}.png")
         if self.plot and (self.overwrite or not picture.exists()):
             from mixmax_sb.spectrograms import plot_enhancement  # matplotlib is slow to import
@@ -94,7 +98,9 @@ class FolderRun:
         with ThreadPoolExecutor(torch.get_num_threads()) as pool, logging_redirect_tqdm():
             try:
                 tasks = {pool.submit(self._one, *pair, resume): pair[1] for pair in pairs.items()}
-                for task in tqdm(as_completed(tasks), total=len(tasks), unit="file", disable=not resume):
+                for task in tqdm(
+                    as_completed(tasks), total=len(tasks), unit="file", disable=not resume
+                ):
                     try:
                         done += task.result()
                     except (InputError, OSError) as error:

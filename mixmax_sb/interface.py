@@ -99,7 +99,9 @@ class MixMaxEnhancement(Pretrained):
             raise InputError(f"{source} is no folder, and cannot be fetched: {error}") from error
         hparams = {**Document(path).change(overrides).build(), "savedir": savedir}
         if "enhancer" not in hparams.get("modules", {}) or "pretrainer" not in hparams:
-            raise InputError(f"{path} is not a mixmax_sb model: it needs an enhancer and a pretrainer.")
+            raise InputError(
+                f"{path} is not a mixmax_sb model: it needs an enhancer and a pretrainer."
+            )
         pretrainer = hparams.pop("pretrainer")
         pretrainer.set_collect_in(savedir)
         pretrainer.collect_files(source, **fetching)
@@ -130,7 +132,10 @@ class MixMaxEnhancement(Pretrained):
         self, sample_rate: int | None, max_attenuation: float | None = None, noise: Noise = None
     ) -> Job:
         """Turn a call's options into what the stages take."""
-        rate, strength = self.sample_rate if sample_rate is None else sample_rate, self.enhancer.strength
+        rate, strength = (
+            self.sample_rate if sample_rate is None else sample_rate,
+            self.enhancer.strength,
+        )
         if max_attenuation is not None:
             strength = dataclasses.replace(strength, max_attenuation=max_attenuation)
         if noise is None:
@@ -215,7 +220,7 @@ class MixMaxEnhancement(Pretrained):
         return StreamingContext(self.enhancer, self.job(sample_rate, **options))
 
     def enhance_chunk(self, context: StreamingContext, chunk: torch.Tensor) -> torch.Tensor:
-        """Take ``[batch, n]`` or ``[batch, n, channels]``; return the samples that are now final."""
+        """Take ``[batch, n]`` or ``[batch, n, channels]``; return the samples now final."""
         return context.push(chunk)
 
     def flush(self, context: StreamingContext) -> torch.Tensor:

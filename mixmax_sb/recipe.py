@@ -113,7 +113,9 @@ class Recipe:
         run_opts = sb.parse_arguments([str(document.path), *run_options, *chosen])[1]
         if not distributed.is_distributed_initialized():
             distributed.ddp_init_group(run_opts)
-        return cls(document, _build(document), run_opts, shlex.join(["mixmax-sb", kind, *arguments]))
+        return cls(
+            document, _build(document), run_opts, shlex.join(["mixmax-sb", kind, *arguments])
+        )
 
     def nested(
         self, kind: str, name: str, changes: Mapping[str, Any], settings: Mapping[str, Any] = {}
@@ -133,7 +135,7 @@ class Recipe:
     def output_folder(self, mark: str, result: str | None = None) -> Path:
         """Return the experiment's folder, which must be new or hold the file named ``mark``.
 
-        If it holds the file named ``result``, the run is finished, and only ``overwrite`` redoes it.
+        If it holds the file named ``result``, the run is finished: only ``overwrite`` redoes it.
         """
         folder = Path(self.hparams.output_folder).expanduser()
         if not (folder / mark).exists():

@@ -79,7 +79,12 @@ class Document:
             raise InputError(f"Overrides must be 'name: value' pairs; got {changes!r}.")
         for name, value in (changes or {}).items():
             old = choose("setting", name, self.values)
-            if isinstance(old, dict) and tag_of(old) and isinstance(value, dict) and not tag_of(value):
+            if (
+                isinstance(old, dict)
+                and tag_of(old)
+                and isinstance(value, dict)
+                and not tag_of(value)
+            ):
                 old.update(_as_yaml(dict(value)))
             else:
                 self.values[name] = _as_yaml(value)

@@ -16,7 +16,14 @@ from mixmax_sb.stages.estimators import ESTIMATORS, Estimator
 from mixmax_sb.stages.timeline import CausalTimeline
 
 _TAPED_FRAMES = 4  # For more at a time, the Python between the loops costs little.
-_TAPEABLE = {LocalAdaptation, PriorInference, GmmPrior, NeuralPrior, PresenceGain, *ESTIMATORS.values()}
+_TAPEABLE = {
+    LocalAdaptation,
+    PriorInference,
+    GmmPrior,
+    NeuralPrior,
+    PresenceGain,
+    *ESTIMATORS.values(),
+}
 """The stages that do all their work on a stream through ``tape.run``."""
 
 

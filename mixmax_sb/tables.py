@@ -20,7 +20,9 @@ class Table(NamedTuple):
 
 def markdown_text(value: object) -> str:
     """Escape what Markdown would take for markup, and join lines."""
-    return re.sub(r"([\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", " ".join(str(value).split()))
+    return re.sub(
+        r"([\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", " ".join(str(value).split())
+    )
 
 
 def markdown(*tables: Table) -> str:

@@ -1,4 +1,4 @@
-"""``python recipes/asr.py YAML --name=value ...`` is ``mixmax-sb asr``; see docs/recipes.md."""
+"""``python recipes/asr.py ...`` is ``mixmax-sb asr ...``; see docs/recipes.md."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""``python recipes/benchmark.py YAML --name=value ...`` is ``mixmax-sb benchmark``; see docs/recipes.md."""
+"""``python recipes/benchmark.py ...`` is ``mixmax-sb benchmark ...``; see docs/recipes.md."""
 
 import sys
 

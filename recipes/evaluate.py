@@ -1,4 +1,4 @@
-"""``python recipes/evaluate.py YAML --name=value ...`` is ``mixmax-sb evaluate``; see docs/recipes.md."""
+"""``python recipes/evaluate.py ...`` is ``mixmax-sb evaluate ...``; see docs/recipes.md."""
 
 import sys
 

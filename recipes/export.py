@@ -1,4 +1,4 @@
-"""``python recipes/export.py YAML --name=value ...`` is ``mixmax-sb export``; see docs/recipes.md."""
+"""``python recipes/export.py ...`` is ``mixmax-sb export ...``; see docs/recipes.md."""
 
 import sys
 

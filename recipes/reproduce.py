@@ -1,4 +1,4 @@
-"""``python recipes/reproduce.py YAML --name=value ...`` is ``mixmax-sb reproduce``; see docs/recipes.md."""
+"""``python recipes/reproduce.py ...`` is ``mixmax-sb reproduce ...``; see docs/recipes.md."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""``python recipes/train.py YAML --name=value ...`` is ``mixmax-sb train``; see docs/recipes.md."""
+"""``python recipes/train.py ...`` is ``mixmax-sb train ...``; see docs/recipes.md."""
 
 import sys
 

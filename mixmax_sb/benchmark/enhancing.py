@@ -27,7 +27,12 @@ def _race(title: str, calls: Mapping[str, Call], duration: float, rounds: int) -
     """Compare calls on audio of one duration with the first of them."""
     times, first = interleaved(calls, rounds), next(iter(calls))
     rows = [
-        [name, f"{duration / t:.0f}", f"{times[first] / t:.2f}", f"{peak_megabytes(calls[name]):.1f}"]
+        [
+            name,
+            f"{duration / t:.0f}",
+            f"{times[first] / t:.2f}",
+            f"{peak_megabytes(calls[name]):.1f}",
+        ]
         for name, t in times.items()
     ]
     return Table(title, ["system", "times real time", f"times {first}", "peak MB"], rows)
@@ -38,7 +43,9 @@ def peers(bench: Bench) -> list[Table]:
     models, tables = {name: bench.model(name) for name in _MODELS}, []
     for duration, rounds in ((60, bench.rounds), (3, 5 * bench.rounds)):
         audio = bench.audio(duration)
-        calls: dict[str, Call] = {n: partial(peer, as_pcm(audio), RATE) for n, peer in PEERS.items()}
+        calls: dict[str, Call] = {
+            n: partial(peer, as_pcm(audio), RATE) for n, peer in PEERS.items()
+        }
         calls.update({name: bench.call(model, audio) for name, model in models.items()})
         tables.append(_race(f"{duration} s at 16 kHz", calls, duration, rounds))
     return tables
@@ -73,9 +80,13 @@ def signals(bench: Bench) -> list[Table]:
     }
     columns = []
     for model in map(bench.model, _MODELS):
-        times = interleaved({n: bench.call(model, *given) for n, given in inputs.items()}, bench.rounds)
+        times = interleaved(
+            {n: bench.call(model, *given) for n, given in inputs.items()}, bench.rounds
+        )
         columns.append([f"{1e9 * times[name] / inputs[name][0].size:.1f}" for name in inputs])
-    return [Table("Nanoseconds a sample", ["input", *_MODELS], list(zip(inputs, *columns, strict=True)))]
+    return [
+        Table("Nanoseconds a sample", ["input", *_MODELS], list(zip(inputs, *columns, strict=True)))
+    ]
 
 
 def cores(bench: Bench) -> list[Table]:
@@ -94,14 +105,16 @@ def cores(bench: Bench) -> list[Table]:
         with threads(count):
             call()
 
-    work = {
+    work: dict[str, tuple[Call, list[np.ndarray]]] = {
         "padded batch of 32": (partial(model.enhance_batch, *batch), chosen[:32]),
         "folder of 128 WAV files": (folder, chosen),
         "one recording of 10 min": (bench.call(model, long := bench.audio(600)), [long]),
     }
     rows = []
     for name, (call, parts) in work.items():
-        one, two = interleaved({f"{n}": partial(on, n, call) for n in (1, 2)}, bench.rounds).values()
+        one, two = interleaved(
+            {f"{n}": partial(on, n, call) for n in (1, 2)}, bench.rounds
+        ).values()
         duration = sum(map(len, parts)) / RATE
         rows.append([name, f"{duration / one:.0f}", f"{duration / two:.0f}", f"{one / two:.2f}"])
     for made in (source, out):
@@ -126,7 +139,12 @@ def streaming(bench: Bench) -> list[Table]:
             times[name].append([1e6 * seconds(partial(push, chunk)) for chunk in given])
     means = {name: np.median(np.mean(own[1:], 1)) for name, own in times.items()}
     rows = [
-        [name, f"{mean:.0f}", f"{np.quantile(times[name][1:], 0.99):.0f}", f"{means['RNNoise'] / mean:.1f}"]
+        [
+            name,
+            f"{mean:.0f}",
+            f"{np.quantile(times[name][1:], 0.99):.0f}",
+            f"{means['RNNoise'] / mean:.1f}",
+        ]
         for name, mean in means.items()
     ]
     header = ["system", "mean µs", "99th percentile µs", "times RNNoise"]
@@ -158,5 +176,7 @@ def device(bench: Bench) -> list[Table]:
         error = (call().cpu() - model.enhance_batch(batch)).abs().max() / batch.abs().max()
         rows.append([name, f"{640 / taken:.0f}", f"{baseline / taken:.2f}", f"{error:.0e}"])
     header = ["model", "times real time", "times Speex", "largest difference from numba"]
-    place = torch.cuda.get_device_name(options.device) if "cuda" in options.device else options.device
+    place = (
+        torch.cuda.get_device_name(options.device) if "cuda" in options.device else options.device
+    )
     return [Table(f"By torch on {place}", header, rows)]

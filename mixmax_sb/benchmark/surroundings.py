@@ -28,7 +28,9 @@ _COMPONENTS = 32
 def em(bench: Bench) -> list[Table]:
     """One iteration on ten minutes of features, beside scikit-learn's on one thread."""
     stft, mixture = bench.model().enhancer.stft, need("sklearn.mixture", "benchmark")
-    frames = torch.from_numpy(stft.analyse(bench.audio(600)[:, None], stft.hop(RATE))[1].power).log()
+    frames = torch.from_numpy(
+        stft.analyse(bench.audio(600)[:, None], stft.hop(RATE))[1].power
+    ).log()
     theirs = mixture.GaussianMixture(
         _COMPONENTS, covariance_type="diag", init_params="random_from_data", max_iter=1
     )
@@ -44,7 +46,9 @@ def em(bench: Bench) -> list[Table]:
             "mixmax_sb": lambda: ours.maximise(ours.expect(frames)[0]),
         }
         times = interleaved(calls, bench.rounds)
-    rows = [[name, f"{1e3 * t:.0f}", f"{times['scikit-learn'] / t:.2f}"] for name, t in times.items()]
+    rows = [
+        [name, f"{1e3 * t:.0f}", f"{times['scikit-learn'] / t:.2f}"] for name, t in times.items()
+    ]
     title = f"One iteration of EM: {len(frames)} frames, {_COMPONENTS} diagonal components"
     return [Table(title, ["library", "ms", "times scikit-learn"], rows)]
 

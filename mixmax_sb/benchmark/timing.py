@@ -32,7 +32,7 @@ def interleaved(calls: Mapping[str, Call], rounds: int) -> dict[str, float]:
 
 
 def peak_megabytes(call: Call) -> float:
-    """Return the most that a call allocates through Python, numpy and numba, its result included."""
+    """Return the most that a call holds through Python, numpy and numba, with its result."""
     tracemalloc.start()
     try:
         call()

@@ -29,7 +29,9 @@ def _read_folder(folder: Path, split: str, seed: int) -> list[Recording]:
             name = f"{speaker[1]}_{path.name.lower().partition('.')[0]}"
             found.setdefault(name, (path, speaker[1], path.absolute().parent.parent.parent.name))
     if not found:
-        raise InputError(f"{folder} is not TIMIT: expected TRAIN/DR1/FVMH0/SA1.WAV or dr1-fvmh0/sa1.wav.")
+        raise InputError(
+            f"{folder} is not TIMIT: expected TRAIN/DR1/FVMH0/SA1.WAV or dr1-fvmh0/sa1.wav."
+        )
     marked = [(s, part.lower()) for path, s, part in found.values() if "-" not in path.parent.name]
     if any(part in _SPLITS for _, part in marked):
         wanted = {speaker for speaker, part in marked if part == split}
@@ -38,7 +40,9 @@ def _read_folder(folder: Path, split: str, seed: int) -> list[Recording]:
         groups = [_of_sex(speakers, sex, seed) for sex in _SEXES]
         test = {speaker for group in groups for speaker in group[: math.ceil(len(group) / 3)]}
         wanted = test if split == "test" else speakers - test
-        logger.warning("%s has no TRAIN and TEST: a third of its speakers are the test set.", folder)
+        logger.warning(
+            "%s has no TRAIN and TEST: a third of its speakers are the test set.", folder
+        )
     return [Recording.probe(n, path, s) for n, (path, s, _) in sorted(found.items()) if s in wanted]
 
 
@@ -64,14 +68,20 @@ def read_timit(
         How many sentences of each sex to choose, spread evenly over the speakers.
     """
     title, source = choose("split", split, _SPLITS), Path(source).expanduser()
-    found = read_recordings(source, data_root) if is_manifest(source) else _read_folder(source, split, seed)
+    found = (
+        read_recordings(source, data_root)
+        if is_manifest(source)
+        else _read_folder(source, split, seed)
+    )
     by_speaker: dict[str, dict[str, Recording]] = {}
     for recording in found:
         by_speaker.setdefault(recording.speaker, {})[recording.id] = recording
     chosen, counts = [], []
     for sex, plural in _SEXES.items():
         own = [by_speaker[speaker] for speaker in _of_sex(by_speaker, sex, seed)[:speakers]]
-        turns = [(turn, part[name]) for part in own for turn, name in enumerate(shuffled(part, seed))]
+        turns = [
+            (turn, part[name]) for part in own for turn, name in enumerate(shuffled(part, seed))
+        ]
         chosen += [r for _, r in sorted(turns, key=lambda turn: turn[0])[:sentences]]
         short = f" (of {speakers} wanted)" if speakers and len(own) < speakers else ""
         counts.append(f"{min(len(own), sentences or len(own))} {plural}{short}")

@@ -131,7 +131,9 @@ def asr(recipe: Recipe) -> dict[str, list[Heard]]:
     makers = {n: choose("recogniser", n, settings.known) for n in listed(settings.recognisers)}
     clean = read_recordings(settings.speech, settings.data_root)
     transcripts = read_transcripts(settings.transcripts)
-    references = {r.id: words(transcripts.get(r.id) or transcripts.get(r.path.stem, "")) for r in clean}
+    references = {
+        r.id: words(transcripts.get(r.id) or transcripts.get(r.path.stem, "")) for r in clean
+    }
     if missing := [name for name, reference in references.items() if not reference]:
         raise InputError(f"{settings.transcripts} has no words for {missing[0]}.")
     clean = clean[: 2 if recipe.run_opts.debug else None]
@@ -144,7 +146,9 @@ def asr(recipe: Recipe) -> dict[str, list[Heard]]:
     heard, dtype = {}, choose("precision", recipe.run_opts.precision, _PRECISIONS)
     for name, make in makers.items():
         recogniser = make().to(device).eval()
-        transcribe = _Transcriber(recogniser, front_ends, settings.seed, device, dtype, folder / "cache")
+        transcribe = _Transcriber(
+            recogniser, front_ends, settings.seed, device, dtype, folder / "cache"
+        )
         heard[name] = [
             _heard(case, system, references[case.clean.id], text)
             for case, texts in zip(cases, map_in_parallel(transcribe, cases, recipe), strict=True)

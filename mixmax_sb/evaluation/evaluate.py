@@ -32,7 +32,9 @@ def _cases(settings: Any) -> list[Case]:
     if settings.noisy and settings.noises:
         raise InputError("Give either --noisy or --noises, not both.")
     if not (settings.noisy or settings.noises or is_manifest(settings.clean)):
-        raise InputError("Give --noisy=FOLDER to pair with the clean speech, or --noises to mix in.")
+        raise InputError(
+            "Give --noisy=FOLDER to pair with the clean speech, or --noises to mix in."
+        )
     clean = settings.corpus(settings.clean, settings.data_root)
     if settings.noises:
         return mixed_cases(clean, settings.noises, settings.snrs)
@@ -66,8 +68,12 @@ def evaluate(recipe: Recipe) -> Results:
     audio = folder / "audio" if settings.save_audio else None
     if audio:
         distributed.run_on_main(shutil.rmtree, [audio, True])
-    scorer = Scorer(systems, measures, settings.seed, settings.sample_rate, settings.noise_clip, audio)
-    scores = map_in_parallel(scorer, cases[: _DEBUG_CASES if recipe.run_opts.debug else None], recipe)
+    scorer = Scorer(
+        systems, measures, settings.seed, settings.sample_rate, settings.noise_clip, audio
+    )
+    scores = map_in_parallel(
+        scorer, cases[: _DEBUG_CASES if recipe.run_opts.debug else None], recipe
+    )
     results = Results(list(chain(*scores)), measures)
     _write(results, scorer, recipe, folder)
     return results

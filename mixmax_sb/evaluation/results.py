@@ -88,7 +88,9 @@ class Results:
         """Return the overview, each measure by condition, and what could not be scored."""
         tables = [self.overview()]
         for name, measure in self.measures.items() if len(groups := self.groups) > 1 else ():
-            rows = [[group_name(g), *(self._cell(s, name, g) for s in self.systems)] for g in groups]
+            rows = [
+                [group_name(g), *(self._cell(s, name, g) for s in self.systems)] for g in groups
+            ]
             tables.append(Table(measure.title, ["condition", *self.systems], rows))
         failures = [
             [s.case.clean.id, s.case.condition, s.system, self.measures[name].title, reason]

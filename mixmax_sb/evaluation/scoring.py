@@ -82,6 +82,8 @@ class Scorer:
         if self.audio_folder:
             like = Format(audio.rate, 1, "FLOAT", "FILE", "WAV", {})
             for system, output in outputs.items():
-                parts = map(_file_name, (system, case.condition, *f"{case.clean.id}.wav".split("/")))
+                parts = map(
+                    _file_name, (system, case.condition, *f"{case.clean.id}.wav".split("/"))
+                )
                 write_audio(self.audio_folder.joinpath(*parts), like, partial(list, [output]))
         return list(scores.values())

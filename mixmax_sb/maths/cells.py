@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from mixmax_sb.maths.normal import scaled_normal, truncated_normal
+from mixmax_sb.maths.normal import normal_beyond, scaled_normal, truncated_normal
 from mixmax_sb.maths.primitives import (
     Array,
     clip,
@@ -77,25 +77,41 @@ def max_cell(y: Array, mx: Array, sx: Array, mn: Array, sn: Array) -> Moments:
 
 
 @formula
-def _segment(cell: Any, a: Array, h: Array, low: Array, high: Array, dominant: Array) -> _Sums:
-    """The plane y = a x + (1 - a) n + h, for low < d < high, where d = x - n."""
+def _plane(cell: Any, a: Array, h: Array) -> tuple[Array, ...]:
+    """Given y on the plane y = a x + (1 - a) n + h, d = x - n is N(md, sd^2). Those lead."""
     y, mx, sx, mn, sn = cell
     b, vx, vn = 1.0 - a, sx * sx, sn * sn
     precision = 1.0 / (a * a * vx + b * b * vn)
     miss, root = y - (a * mx + b * mn + h), sqrt(precision)
     md, sd = mx - mn + (a * vx - b * vn) * miss * precision, sx * sn * root
-    depth, mass, z, z_square = truncated_normal((low - md) / sd, (high - md) / sd)
+    return md, sd, a, y - h, root, 0.5 * miss * miss * precision
 
-    centre, swing = y - h - a * md, a * sd  # n = centre - swing z
+
+@formula
+def _standard(plane: Any, d: Array) -> Array:
+    return (d - plane[0]) / plane[1]
+
+
+@formula
+def _segment(plane: Any, part: Any, dominant: Array) -> _Sums:
+    """A part of a plane, as ``truncated_normal`` describes it, where x > n has that probability."""
+    md, sd, a, level, root, plane_depth = plane
+    depth, mass, z, z_square = part
+    centre, swing = level - a * md, a * sd  # n = centre - swing z
     weight = mass * root
     return (
-        depth + 0.5 * miss * miss * precision,
+        depth + plane_depth,
         weight,
-        weight * (y - h + b * (md + sd * z)),
+        weight * (level + (1.0 - a) * (md + sd * z)),
         weight * (centre - swing * z),
         weight * (centre * (centre - 2.0 * swing * z) + swing * swing * z_square),
         weight * dominant,
     )
+
+
+@formula
+def _between(plane: Any, low: Array, high: Array) -> tuple[Array, Array, Array, Array]:
+    return truncated_normal(_standard(plane, low), _standard(plane, high))
 
 
 @formula
@@ -126,17 +142,13 @@ def _tangent(mx: Array, mn: Array) -> tuple[Array, Array]:
     return a, -a * log(a) - (1.0 - a) * log(1.0 - a)
 
 
-# A segment that spans d = 0 is cut there, so that P(x > n) is a sum of whole segments.
-# 1e4 stands for infinity: float32 powers span less than 200 in the log.
-
-
 @formula
 def vts_cell(y: Array, mx: Array, sx: Array, mn: Array, sn: Array) -> Moments:
     """First-order vector Taylor series: the tangent plane alone."""
-    cell = y, mx, sx, mn, sn
     a, h = _tangent(mx, mn)
-    below, above = _segment(cell, a, h, -1e4, 0.0, 0.0), _segment(cell, a, h, 0.0, 1e4, 1.0)
-    return _normalise(_add(below, above))
+    plane = _plane((y, mx, sx, mn, sn), a, h)
+    depth, mass, _, _ = normal_beyond(_standard(plane, 0.0), 1.0)
+    return _normalise(_segment(plane, (0.0, 1.0, 0.0, 1.0), mass * decay(depth)))
 
 
 @formula
@@ -145,16 +157,28 @@ def pla3_cell(y: Array, mx: Array, sx: Array, mn: Array, sn: Array) -> Moments:
     cell = y, mx, sx, mn, sn
     a, h = _tangent(mx, mn)
     low, high = -h / a, h / (1.0 - a)
-    below = _add(_segment(cell, 0.0, 0.0, -1e4, low, 0.0), _segment(cell, a, h, low, 0.0, 0.0))
-    above = _add(_segment(cell, a, h, 0.0, high, 1.0), _segment(cell, 1.0, 0.0, high, 1e4, 1.0))
-    return _normalise(_add(below, above))
+    noise, tangent, speech = _plane(cell, 0.0, 0.0), _plane(cell, a, h), _plane(cell, 1.0, 0.0)
+    whole, upper = _between(tangent, low, high), _between(tangent, 0.0, high)
+    dominant = minimum(upper[1] * decay(upper[0] - whole[0]) / whole[1], 1.0)
+    below = _segment(noise, normal_beyond(_standard(noise, low), -1.0), 0.0)
+    above = _segment(speech, normal_beyond(_standard(speech, high), 1.0), 1.0)
+    return _normalise(_add(_add(below, above), _segment(tangent, whole, dominant)))
+
+
+@formula
+def _fixed_segment(cell: Any, segment: Any) -> _Sums:
+    a, h, low, high, dominant = segment
+    plane = _plane(cell, a, h)
+    return _segment(plane, _between(plane, low, high), dominant)
 
 
 @cache
 def pla_cell(slopes: tuple[float, ...]) -> CellFormula:
     """Return the PLA formula for fixed slopes that rise within [0, 1]."""
     planes = [(a, -sum(p * math.log(p) for p in (a, 1 - a) if p > 0)) for a in slopes]
+    # 1e4 stands for infinity: float32 powers span less than 200 in the log.
     edges = [-1e4, *((h - k) / (b - a) for (a, h), (b, k) in pairwise(planes)), 1e4]
+    # A segment that spans d = 0 is cut there, so that P(x > n) is a sum of whole segments.
     rows = [
         (a, h, start, stop, start >= 0)
         for (a, h), (low, high) in zip(planes, pairwise(edges), strict=True)
@@ -166,11 +190,9 @@ def pla_cell(slopes: tuple[float, ...]) -> CellFormula:
     @formula
     def fixed_slopes_cell(y: Array, mx: Array, sx: Array, mn: Array, sn: Array) -> Moments:
         cell = y, mx, sx, mn, sn
-        a, h, low, high, dominant = segments[0]
-        sums = _segment(cell, a, h, low, high, dominant)
+        sums = _fixed_segment(cell, segments[0])
         for index in range(1, len(segments)):
-            a, h, low, high, dominant = segments[index]
-            sums = _add(sums, _segment(cell, a, h, low, high, dominant))
+            sums = _add(sums, _fixed_segment(cell, segments[index]))
         return _normalise(sums)
 
     return fixed_slopes_cell

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from mixmax_sb.maths.compiling import BLOCK, cellwise_loop, log_likelihood_loop
+from mixmax_sb.maths.compiling import BLOCK, cellwise_loop, log_likelihood_loop, mixture_loop
 from mixmax_sb.maths.primitives import Array
 from mixmax_sb.maths.tape import run
 
@@ -90,9 +90,38 @@ def summed_log_density(
         totals = np.empty((len(y), len(speech[0])), np.float32)
         run(log_likelihood_loop(formula), y, *speech, *noise, weights, totals)
         return totals
-    frames = y.shape[-2]
-    y, mean, std, weights = (hold(x, frames).unsqueeze(-2) for x in (y, *noise, weights))
-    density = _on_tensors(formula, (0,), _fusing.get())
-    step = max(1, _MAX_CELLS // y.numel())
-    groups = zip(*(x.split(step) for x in speech), strict=True)
-    return torch.cat([(density(y, *group, mean, std) * weights).sum(-1) for group in groups], -1)
+    weights = hold(weights, y.shape[-2]).unsqueeze(-2)
+    parts = _by_component(formula, (0,), y, speech, noise)
+    return torch.cat([(density * weights).sum(-1) for _, [density] in parts], -1)
+
+
+def mixture_moments(
+    formula: Callable[..., Any],
+    y: Array,
+    speech: Array,
+    noise: Array,
+    posterior: Array,
+    pick: tuple[int, ...],
+) -> list[Array]:
+    """Return an estimator's picked moments, averaged under ``[..., frames, components]``."""
+    if type(y) is np.ndarray:
+        totals = [np.empty_like(y) for _ in pick]
+        run(mixture_loop(formula, pick), y, *speech, *noise, posterior, *totals)
+        return totals
+    totals = [0 * y for _ in pick]
+    for group, moments in _by_component(formula, pick, y, speech, noise):
+        share = posterior[..., group, None]
+        totals = [t + (share * m).sum(-2) for t, m in zip(totals, moments, strict=True)]
+    return totals
+
+
+def _by_component(
+    formula: Callable[..., Any], pick: tuple[int, ...], y: Array, speech: Array, noise: Array
+) -> Iterator[tuple[slice, Array]]:
+    """Yield groups of components, and their ``[..., frames, components, bins]`` moments."""
+    y, *noise = (hold(x, y.shape[-2]).unsqueeze(-2) for x in (y, *noise))
+    apply, step = _on_tensors(formula, pick, _fusing.get()), max(1, _MAX_CELLS // y.numel())
+    for start in range(0, len(speech[0]), step):
+        group = slice(start, start + step)
+        moments = apply(y, speech[0][group], speech[1][group], *noise)
+        yield group, moments if len(pick) > 1 else [moments]

@@ -17,6 +17,8 @@ logger = logging.getLogger(__name__)
 
 BLOCK = 4
 """Frames that share one row of slowly changing statistics."""
+NEGLIGIBLE = 1e-6
+"""A posterior under which a component is skipped."""
 
 
 class _CompileNotice(event.Listener):
@@ -90,6 +92,24 @@ def loop(y, means, stds, noise_mean, noise_std, weights, totals):
                 totals[t, k] += lanes.total(weight * moments[0])
 """
 
+_MIXTURE_MOMENTS = """
+def loop(y, means, stds, noise_mean, noise_std, posterior, {outputs}):
+    frames, bins = y.shape
+    one = lanes.wide(1.0)
+    for t in range(frames):
+        for f in range(0, bins, lanes.WIDE):
+            seen = lanes.load(y, t, f, one)
+            mean = lanes.load(noise_mean, row_of(noise_mean, t, frames), f, one)
+            std = lanes.load(noise_std, row_of(noise_std, t, frames), f, one)
+            {sums} = lanes.wide(0.0)
+            for k in range(len(means)):
+                if posterior[t, k] > {negligible}:
+                    speech = lanes.load(means, k, f, one), lanes.load(stds, k, f, one)
+                    moments = formula(seen, speech[0], speech[1], mean, std)
+                    {additions}
+            {stores}
+"""
+
 
 def _describe(value: Any) -> str:
     """Spell out a formula and all it calls: numba's cache sees changes to the primitives only."""
@@ -106,7 +126,12 @@ def _describe(value: Any) -> str:
 def _build(source: str, formula: Callable[..., Any]) -> Any:
     digest = hashlib.sha256((source + _describe(formula)).encode()).hexdigest()[:16]
     name = f"{formula.__name__}_{digest}"
-    scope = {"__name__": __name__, "lanes": lanes, "row_of": row_of, "formula": formula}
+    scope: dict[str, Any] = {
+        "__name__": __name__,
+        "lanes": lanes,
+        "row_of": row_of,
+        "formula": formula,
+    }
     exec(compile(source.replace("def loop", f"def {name}"), primitives.__file__, "exec"), scope)
     return compiled(scope[name])
 
@@ -133,3 +158,16 @@ def cellwise_loop(formula: Callable[..., Any], pick: tuple[int, ...] | None) -> 
 def log_likelihood_loop(formula: Callable[..., Any]) -> Any:
     """Return the loop that sums an estimator's log density over the bins, per component."""
     return _build(_LOG_LIKELIHOODS, formula)
+
+
+@cache
+def mixture_loop(formula: Callable[..., Any], pick: tuple[int, ...]) -> Any:
+    """Return the loop that stores an estimator's picked moments, averaged over the components."""
+    source = _MIXTURE_MOMENTS.format(
+        outputs=", ".join(f"o{i}" for i in pick),
+        sums=" = ".join(f"s{i}" for i in pick),
+        negligible=NEGLIGIBLE,
+        additions="; ".join(f"s{i} += posterior[t, k] * moments[{i}]" for i in pick),
+        stores="; ".join(f"lanes.store(o{i}, t, f, s{i})" for i in pick),
+    )
+    return _build(source, formula)

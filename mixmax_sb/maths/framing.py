@@ -51,6 +51,22 @@ def _tiles(frames: int, size: int) -> range:
     return range(0, frames, max(1, _TILE // size))
 
 
+def _analyse_tensor(
+    samples: Array, window: Array, start: int, frames: int, bins: int, scale: float
+) -> tuple[Array, Array, Array]:
+    hop = len(window) // 2
+    padded = functional.pad(
+        samples.mT, (-start * hop, (frames + start + 1) * hop - samples.shape[1])
+    )
+    cut = padded.unfold(-1, 2 * hop, hop)
+    spectra = torch.fft.rfft(cut * window)
+    power = torch.view_as_real(spectra[..., :bins]).square().sum(-1).mean(1) * scale
+    ends = cut[..., 1 : _EDGE + 1], cut[..., -_EDGE:]
+    head, tail = ((end.abs() > float(_FAINTEST)).any(-1, keepdim=True) for end in ends)
+    power = functional.pad(power, (0, bins - power.shape[-1])) + TINY_POWER
+    return spectra, power, (head & tail).any(1).to(power)
+
+
 def analyse(
     samples: Array, window: Array, start: int, frames: int, bins: int, scale: float
 ) -> tuple[Array, Array, Array]:
@@ -59,19 +75,9 @@ def analyse(
     The power, ``[..., frames, bins]``, is ``scale`` times the mean over the channels. A frame is
     live, 1 in ``[..., frames, 1]``, unless it begins or ends in digital silence on all channels.
     """
-    size, channels = len(window), samples.shape[-1]
-    hop = size // 2
     if type(samples) is not np.ndarray:
-        after = (frames + start + 1) * hop - samples.shape[1]
-        padded = functional.pad(samples.mT, (-start * hop, after))
-        cut = padded.unfold(-1, size, hop)
-        spectra = torch.fft.rfft(cut * window)
-        power = torch.view_as_real(spectra[..., :bins]).square().sum(-1).mean(1) * scale
-        ends = cut[..., 1 : _EDGE + 1], cut[..., -_EDGE:]
-        head, tail = ((end.abs() > _FAINTEST).any(-1, keepdim=True) for end in ends)
-        power = functional.pad(power, (0, bins - power.shape[-1])) + TINY_POWER
-        return spectra, power, (head & tail).any(1).to(power)
-
+        return _analyse_tensor(samples, window, start, frames, bins, scale)
+    size, channels = len(window), samples.shape[-1]
     power, live = np.empty((frames, bins), np.float32), np.zeros((frames, 1), np.float32)
     spectra, tiles = [], _tiles(frames, size)
     for channel in range(channels):

@@ -138,7 +138,9 @@ def nearest_octave(builder: Any, x: ir.Value) -> ir.Value:
 
 def _filler(kind: Lanes) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
-        return cgutils.pack_array(builder, _registers(context, builder, *values, *signature.args, kind))
+        return cgutils.pack_array(
+            builder, _registers(context, builder, values[0], signature.args[0], kind)
+        )
 
     return intrinsic(lambda _context, number: (kind(number), generate))
 
@@ -153,10 +155,14 @@ class _Place:
     def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
         kind, self.builder = signature.args[0], builder
         array = context.make_array(kind)(context, builder, values[0])
-        row, column = (context.cast(builder, values[i], signature.args[i], types.intp) for i in (1, 2))
+        row, column = (
+            context.cast(builder, values[i], signature.args[i], types.intp) for i in (1, 2)
+        )
         self.lanes = cgutils.unpack_tuple(builder, values[3])
         self.width = builder.extract_value(array.shape, kind.ndim - 1)
-        self.row = builder.gep(array.data, [builder.mul(row, self.width)]) if kind.ndim > 1 else array.data
+        self.row = (
+            builder.gep(array.data, [builder.mul(row, self.width)]) if kind.ndim > 1 else array.data
+        )
         first = builder.bitcast(builder.gep(self.row, [column]), _REGISTER.as_pointer())
         self.pointers = [builder.gep(first, [_INT(i)]) for i in range(len(self.lanes))]
         self.left = builder.sub(self.width, column)
@@ -182,7 +188,9 @@ def load(_context: Any, array: Any, row: Any, column: Any, beyond: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
         if isinstance(array, types.Number):
-            return cgutils.pack_array(builder, _registers(context, builder, values[0], array, beyond))
+            return cgutils.pack_array(
+                builder, _registers(context, builder, values[0], array, beyond)
+            )
         place = _Place(context, builder, signature, values)
         out = cgutils.alloca_once(builder, values[3].type)
         with builder.if_else(place.fits) as (whole, part):
@@ -193,7 +201,9 @@ def load(_context: Any, array: Any, row: Any, column: Any, beyond: Any) -> Any:
                 single = builder.icmp_signed("==", place.width, place.width.type(1))
                 first, loaded = _splat(builder, builder.load(place.row)), []
                 for at, mask, own in zip(place.pointers, place.masks(), place.lanes, strict=True):
-                    tail = _call(builder, f"masked.load.v{NARROW}f32.p0", _REGISTER, at, _INT(4), mask, own)
+                    tail = _call(
+                        builder, f"masked.load.v{NARROW}f32.p0", _REGISTER, at, _INT(4), mask, own
+                    )
                     loaded.append(builder.select(single, first, tail))
                 builder.store(cgutils.pack_array(builder, loaded), out)
         return builder.load(out)
@@ -214,7 +224,15 @@ def store(_context: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
                     builder.store(own, at, align=4)
             with part:
                 for at, mask, own in zip(place.pointers, place.masks(), place.lanes, strict=True):
-                    _call(builder, f"masked.store.v{NARROW}f32.p0", ir.VoidType(), own, at, _INT(4), mask)
+                    _call(
+                        builder,
+                        f"masked.store.v{NARROW}f32.p0",
+                        ir.VoidType(),
+                        own,
+                        at,
+                        _INT(4),
+                        mask,
+                    )
 
     return (types.void(array, row, column, lanes), generate) if _is_floats(array) else None
 

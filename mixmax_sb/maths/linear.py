@@ -7,11 +7,10 @@ and give a row the same bits whether it comes alone or with others, which stream
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from mixmax_sb.maths import lanes
 from mixmax_sb.maths.compiling import compiled
-from mixmax_sb.maths.primitives import Array, decay, formula, multiply_add
+from mixmax_sb.maths.primitives import Array, decay, formula, log, multiply_add
 from mixmax_sb.maths.tape import run
 
 
@@ -88,7 +87,7 @@ def project(x: Array, matrix: Matrix) -> Array:
 
 
 @compiled
-def _softmax(scores: Array, offsets: Array, out: Array) -> None:
+def _softmax(scores: Array, offsets: Array, out: Array, log_totals: Array) -> None:
     zero, lowest = lanes.narrow(0.0), lanes.narrow(-1e30)
     for t in range(len(scores)):
         best, total = -3e38, 0.0
@@ -101,11 +100,14 @@ def _softmax(scores: Array, offsets: Array, out: Array) -> None:
             total += lanes.total(weights)
         for k in range(0, len(offsets), lanes.NARROW):
             lanes.store(out, t, k, lanes.load(out, t, k, zero) / total)
+        log_totals[t] = best + log(total)
 
 
-def softmax(scores: Array, offsets: Array) -> Array:
-    """Return the softmax of ``scores + offsets`` over the last axis."""
-    if type(scores) is np.ndarray:
-        run(_softmax, scores, offsets, out := np.empty_like(scores))
-        return out
-    return torch.softmax(scores + offsets, dim=-1)
+def softmax(scores: Array, offsets: Array) -> tuple[Array, Array]:
+    """Return the softmax of ``scores + offsets`` over the last axis, and the log of its divisor."""
+    if type(scores) is not np.ndarray:
+        joint = scores + offsets
+        return joint.softmax(-1), joint.logsumexp(-1)
+    out, log_totals = np.empty_like(scores), np.empty(len(scores), np.float32)
+    run(_softmax, scores, offsets, out, log_totals)
+    return out, log_totals

@@ -36,3 +36,11 @@ def truncated_normal(low: Array, high: Array) -> tuple[Array, Array, Array, Arra
     mean = (near_density - far_density) * inverse
     square = 1.0 + (near * near_density - far * far_density) * inverse
     return depth, mass, where(mirrored, -mean, mean), square
+
+
+@formula
+def normal_beyond(edge: Array, side: Array) -> tuple[Array, Array, Array, Array]:
+    """The same for all that lies above an edge (``side`` 1) or below it (-1)."""
+    density, mass, depth = scaled_normal(-side * edge)
+    mean = side * density / mass
+    return depth, mass, mean, 1.0 + edge * mean

@@ -122,7 +122,9 @@ def _continued(x: Array, kept: Array, used: Array, before: int) -> Array:
 
 
 @compiled
-def trailing_mean(x: Array, kept: Array, weights: Array, used: Array, taps: Array, out: Array) -> None:
+def trailing_mean(
+    x: Array, kept: Array, weights: Array, used: Array, taps: Array, out: Array
+) -> None:
     """Store the mean under ``taps`` that end at each new row, and keep the rows."""
     before = len(taps) - 1
     rows, counts = _continued(x, kept, used, before), _recent(weights, used, before, len(x))
@@ -137,7 +139,9 @@ def trailing_weight(weights: Array, used: Array, taps: Array, out: Array) -> Non
 
 
 @compiled
-def trailing_minimum(x: Array, kept: Array, weights: Array, used: Array, width: int, out: Array) -> None:
+def trailing_minimum(
+    x: Array, kept: Array, weights: Array, used: Array, width: int, out: Array
+) -> None:
     """Store the minimum of the ``width`` rows that end at each new row, and keep the rows."""
     rows, counts = _continued(x, kept, used, width - 1), _recent(weights, used, width - 1, len(x))
     _extreme(rows, counts, np.float64(-1), width, width - 1, width - 1, out)

@@ -53,12 +53,20 @@ class Experiment:
 
     def train(self, name: str, speech: Path, **settings: Any) -> Path:
         """Train the paper's GMM, with changes to its system, and return the model's folder."""
-        changes = {"speech": speech, "output_folder": self.folder / name, "seed": self.settings.seed}
-        return train(self.recipe.nested("train", self.settings.training, changes, settings)) / "model"
+        changes = {
+            "speech": speech,
+            "output_folder": self.folder / name,
+            "seed": self.settings.seed,
+        }
+        return (
+            train(self.recipe.nested("train", self.settings.training, changes, settings)) / "model"
+        )
 
     def evaluate(self, name: str, speech: Path, systems: Mapping[str, Any], **more: Any) -> Results:
         """Score systems with the recipe's measures, and by default at its SNRs."""
-        shared = {key: getattr(self.settings, key) for key in ("seed", "snrs", "measures", "workers")}
+        shared = {
+            key: getattr(self.settings, key) for key in ("seed", "snrs", "measures", "workers")
+        }
         changes = {**shared, **more, "clean": speech, "systems": dict(systems), "overwrite": True}
         changes["output_folder"] = self.folder / name
         return evaluate(self.recipe.nested("evaluate", "evaluate", changes))

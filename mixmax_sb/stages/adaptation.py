@@ -7,7 +7,16 @@ import torch
 from mixmax_sb.maths.bands import LOG_BIAS, LOG_STD, mel_bands
 from mixmax_sb.maths.cellwise import cellwise
 from mixmax_sb.maths.linear import Matrix, project
-from mixmax_sb.maths.primitives import DB_PER_NEPER, Array, exp, formula, log, maximum, sigmoid, sqrt
+from mixmax_sb.maths.primitives import (
+    DB_PER_NEPER,
+    Array,
+    exp,
+    formula,
+    log,
+    maximum,
+    sigmoid,
+    sqrt,
+)
 from mixmax_sb.stages.base import Frames, Scene, Stage, tables
 from mixmax_sb.stages.timeline import Timeline
 

@@ -64,14 +64,15 @@ class Stage(torch.nn.Module):
         return {**super().__getstate__(), "_tables": {}}
 
 
-def _convert(value: Any, like: Array) -> Any:
+def convert(value: Any, like: Array) -> Any:
+    """Return tensors, matrices or tuples of them in the kind, device and dtype of ``like``."""
     on_loops = type(like) is np.ndarray
     if isinstance(value, Matrix) and on_loops:
         return value.packed()
     if isinstance(value, torch.Tensor):
         return value.detach().cpu().float().contiguous().numpy() if on_loops else value.to(like)
     if isinstance(value, tuple):
-        return getattr(value, "_make", tuple)(_convert(item, like) for item in value)
+        return getattr(value, "_make", tuple)(convert(item, like) for item in value)
     return value
 
 
@@ -86,10 +87,10 @@ def tables(build: Callable[..., T]) -> Callable[..., T]:
         on_loops = type(like) is np.ndarray
         key = build, arguments, on_loops or (like.device, like.dtype)
         if stage.training:
-            return _convert(build(stage, *arguments), like)
+            return convert(build(stage, *arguments), like)
         if key not in stage._tables:
             with torch.inference_mode(False), torch.no_grad(), torch.autocast("cpu", enabled=False):
-                stage._tables[key] = _convert(build(stage, *arguments), like)
+                stage._tables[key] = convert(build(stage, *arguments), like)
         return stage._tables[key]
 
     return lookup

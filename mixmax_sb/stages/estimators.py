@@ -10,7 +10,8 @@ import torch
 from mixmax_sb.errors import InputError, choose
 from mixmax_sb.maths import cells
 from mixmax_sb.maths.cells import MOMENTS, CellFormula
-from mixmax_sb.maths.cellwise import cellwise, summed_log_density
+from mixmax_sb.maths.cellwise import cellwise, hold, mixture_moments, summed_log_density
+from mixmax_sb.maths.compiling import NEGLIGIBLE
 from mixmax_sb.maths.primitives import Array
 from mixmax_sb.maths.subbands import Whitening, subband_moments
 from mixmax_sb.stages.base import Gaussian
@@ -47,6 +48,18 @@ class Estimator(torch.nn.Module):
     ) -> Array:
         """Return ``[..., frames, components]`` sums of the weighted log density over the bins."""
         return summed_log_density(self.cell, seen.y, components, seen.noise, seen.weights)
+
+    def expect_over(
+        self,
+        names: Sequence[str],
+        seen: Observation,
+        components: Gaussian,
+        axes: Sequence[Whitening] | None,
+        posterior: Array,
+    ) -> list[Array]:
+        """Return the named ``MOMENTS``, averaged over the components under ``posterior``."""
+        pick = tuple(map(MOMENTS.index, names))
+        return mixture_moments(self.cell, seen.y, components, seen.noise, posterior, pick)
 
 
 class Max(Estimator):
@@ -116,6 +129,26 @@ class Multidim(Max):
             for mean, std, own in zip(*components, axes, strict=True)
         ]
         return np.stack(sums, -1) if type(seen.y) is np.ndarray else torch.stack(sums, -1)
+
+    def expect_over(
+        self,
+        names: Sequence[str],
+        seen: Observation,
+        components: Gaussian,
+        axes: Sequence[Whitening] | None,
+        posterior: Array,
+    ) -> list[Array]:
+        if axes is None:
+            return super().expect_over(names, seen, components, axes, posterior)
+        noise = [hold(x, seen.y.shape[-2]) + 0 * seen.y for x in seen.noise]
+        totals = [0 * seen.y for _ in names]
+        for k, (mean, std, own) in enumerate(zip(*components, axes, strict=True)):
+            if (rows := posterior[..., k] > NEGLIGIBLE).any():
+                part = Observation(seen.y[rows], Gaussian(*(x[rows] for x in noise)), seen.weights)
+                moments = self.expect(names, part, Gaussian(mean, std), own)
+                for total, m in zip(totals, moments if len(names) > 1 else [moments], strict=True):
+                    total[rows] += posterior[rows][:, k : k + 1] * m
+        return totals
 
 
 ESTIMATORS: dict[str, type[Estimator]] = {"max": Max, "pla": Pla, "vts": Vts, "multidim": Multidim}

@@ -86,7 +86,7 @@ class GmmPrior(Prior):
     drift_seconds, variance_seconds : float
         The reach of the EM step's two means. A ``drift_seconds`` of 0 leaves the step out.
     refined : bool
-        Whether to apply the corrections that the ``refine`` recipe learns. They start at zero,
+        Whether to apply the corrections that gradient descent learns. They start at zero,
         and there is one set for whole recordings and one for streams.
     """
 
@@ -156,7 +156,7 @@ class GmmPrior(Prior):
             _biased, view.noise, view.audible, table.noise_bias, table.evidence
         )
         seen = Observation(view.y, Gaussian(mean, table.noise_std), weights)
-        posterior = softmax(
+        posterior, _ = softmax(
             estimator.log_likelihoods(seen, table.components, None), table.log_weights
         )
         shift = project(posterior, table.component_shift)

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mixmax_sb.maths.cellwise import cellwise, hold
+import torch
+
+from mixmax_sb.maths.cellwise import cellwise
 from mixmax_sb.maths.linear import softmax
 from mixmax_sb.maths.primitives import Array, clip, exp, formula, log, maximum, sqrt
 from mixmax_sb.maths.subbands import Whitening, whitening
@@ -97,8 +99,6 @@ class MixtureInference(Inference):
         For those steps.
     """
 
-    _NEGLIGIBLE = 1e-6  # a posterior under which a component is skipped
-
     def __init__(
         self,
         gmm: SpeechGmm,
@@ -121,25 +121,20 @@ class MixtureInference(Inference):
             axes = tuple(whitening(gmm.blocks(padded)) for padded in gmm.covariances)
         return Gaussian(gmm.means, gmm.variances.sqrt()), gmm.weights.log(), axes
 
+    @tables
+    def _certainties(self) -> Array:
+        return torch.eye(len(self.gmm.weights))
+
     def expect(
         self, names: Sequence[str], seen: Observation, estimator: Estimator, best_only: bool = False
     ) -> list[Array]:
         """Return the named moments, averaged over the posterior of the components."""
         components, log_weights, axes = self._model(seen.y, estimator.correlated)
-        posterior = softmax(estimator.log_likelihoods(seen, components, axes), log_weights)
-        best = posterior.argmax(-1)
-        noise = [hold(x, seen.y.shape[-2]) + 0 * seen.y for x in seen.noise]
-        totals = [0 * seen.y for _ in names]
-        for k, (mean, std) in enumerate(zip(*components, strict=True)):
-            rows = best == k if best_only else posterior[..., k] > self._NEGLIGIBLE
-            if not rows.any():
-                continue
-            part = Observation(seen.y[rows], Gaussian(*(x[rows] for x in noise)), seen.weights)
-            values = estimator.expect(names, part, Gaussian(mean, std), axes[k] if axes else None)
-            share = 1 if best_only else posterior[rows][:, k : k + 1]
-            for total, value in zip(totals, values if len(names) > 1 else [values], strict=True):
-                total[rows] += share * value
-        return totals
+        scores = estimator.log_likelihoods(seen, components, axes)
+        posterior, _ = softmax(scores, log_weights)
+        if best_only:
+            posterior = self._certainties(seen.y)[posterior.argmax(-1)]
+        return estimator.expect_over(names, seen, components, axes, posterior)
 
     def reestimate_noise(self, seen: Observation, live: Array) -> Gaussian:
         """Return the noise after one step of EM (eqs. 8 and 9)."""

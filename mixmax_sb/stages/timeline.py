@@ -7,7 +7,15 @@ import numpy as np
 
 from mixmax_sb.maths.compiling import BLOCK
 from mixmax_sb.maths.primitives import Array
-from mixmax_sb.maths.sliding import ROOM, sliding_extreme, sliding_mean, sliding_weight, trailing_mean, trailing_minimum, trailing_weight
+from mixmax_sb.maths.sliding import (
+    ROOM,
+    sliding_extreme,
+    sliding_mean,
+    sliding_weight,
+    trailing_mean,
+    trailing_minimum,
+    trailing_weight,
+)
 from mixmax_sb.maths.tape import run
 
 _MAX_SECONDS = 10  # of any window

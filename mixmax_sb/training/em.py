@@ -2,12 +2,18 @@
 
 import math
 
+import numpy as np
 import torch
+from torch.nn.functional import one_hot
 
 from mixmax_sb.errors import InputError
+from mixmax_sb.maths.linear import Matrix, project, softmax
+from mixmax_sb.maths.primitives import Array
+from mixmax_sb.maths.statistics import describe, weighted_sums
+from mixmax_sb.stages.base import convert
 from mixmax_sb.stages.gmm import SpeechGmm
 
-_CHUNK = 256  # frames at a time, so that their products stay in the cache
+_CHUNK = 320  # frames at a time, so that their products stay in the cache
 _DEAD_SHARE = 1e-3  # of an even share of the frames
 
 
@@ -54,15 +60,7 @@ class Em:
         factors[:, 0] = gmm.weights.log() - (spread + self.bins * math.log(2 * math.pi)) / 2
         factors[:, 1 : 1 + self.bins] = pull[:, gmm.used]
         factors.index_add_(1, self._product[self._pairs], precisions[:, self._pairs], alpha=-0.5)
-        self._factors = factors.T.float().contiguous()
-
-    def _describe(self, frames: torch.Tensor, out: torch.Tensor) -> torch.Tensor:
-        out = out[: len(frames)]
-        x, *products = out[:, 1:].split(self.bins, 1)
-        torch.sub(frames, self._centre, out=x)
-        for lag, product in enumerate(products):
-            torch.mul(x[:, lag:], x[:, : self.bins - lag], out=product[:, : self.bins - lag])
-        return out
+        self._factors = factors.float()
 
     def expect(
         self, frames: torch.Tensor, labels: torch.Tensor | None = None
@@ -71,20 +69,26 @@ class Em:
 
         ``labels`` assigns each frame to one component, in place of the posterior.
         """
-        sums, total = self.zeros(), self.zeros()[0, 0]
-        step = _CHUNK if frames.is_cpu else 256 * _CHUNK
-        buffer = frames.new_ones(min(step, len(frames)), sums.shape[1])
+        x = frames.float().contiguous().numpy() if frames.is_cpu else frames
+        sums, total = self.gather(x, labels)
+        return torch.as_tensor(sums), torch.as_tensor(total)
+
+    def gather(self, frames: Array, labels: torch.Tensor | None = None) -> tuple[Array, Array]:
+        """The same on a numpy array, by the loops, or on a tensor, by torch."""
+        on_loops = type(frames) is np.ndarray
+        sums: Array = self.zeros().numpy() if on_loops else self.zeros()
+        total, step = 0 * sums[0, :1], _CHUNK if on_loops else 256 * _CHUNK
+        factors, centre, zeros = convert(
+            (Matrix(self._factors.T), self._centre, 0 * self.gmm.weights), frames
+        )
         for start in range(0, len(frames), step):
-            statistics = self._describe(frames[start : start + step], buffer)
-            joint = statistics @ self._factors
-            best = joint.amax(1, keepdim=True)
-            posterior = joint.sub_(best).clamp_(min=-40).exp_()  # never denormal
-            mass = posterior.sum(1, keepdim=True)
-            total += (best + mass.log()).sum(dtype=torch.float64)
+            statistics = describe(frames[start : start + step], centre, self.size)
+            posterior, log_likelihoods = softmax(project(statistics, factors), zeros)
             if labels is not None:
-                posterior = torch.eye(len(sums)).to(frames)[labels[start : start + step]] * mass
-            sums += posterior.div_(mass).T @ statistics
-        return sums, total
+                posterior = convert(one_hot(labels[start : start + step], len(sums)), frames)
+            sums += weighted_sums(posterior, statistics)
+            total += log_likelihoods.sum()
+        return sums, total[0]
 
     def maximise(self, sums: torch.Tensor) -> int:
         """Update the GMM from the sums of all frames. Return how many components were revived."""
@@ -118,7 +122,7 @@ class Em:
         components = len(self.gmm.weights)
         if len(frames) < 2 * components:
             raise InputError(
-                f"The speech has {len(frames)} frames of sound, too few for {components} components."
+                f"The speech has {len(frames)} frames, too few for {components} components."
             )
         generator, points = torch.Generator().manual_seed(seed), frames.cpu()
         nearest = torch.full((len(points),), 1e30)
@@ -130,4 +134,4 @@ class Em:
             nearest = torch.minimum(nearest, distances)
         self.gmm.means.copy_(frames.mean(0))
         self.prepare()
-        self.maximise(self.expect(frames, labels.to(frames.device))[0])
+        self.maximise(self.expect(frames, labels)[0])

@@ -87,7 +87,9 @@ def export(recipe: Recipe) -> Path:
     if not settings.overwrite:
         refuse_existing(target, "To replace an export, add --overwrite.")
     elif target.is_dir() and (others := sorted({p.name for p in target.iterdir()} - _FILES)):
-        raise InputError(f"{target} holds more than an export ({others[0]}), so it is not replaced.")
+        raise InputError(
+            f"{target} holds more than an export ({others[0]}), so it is not replaced."
+        )
     system = Document(trained / "hyperparams.yaml")
     system.change(variant(settings.variant) if settings.variant else None).change(settings.settings)
     with atomic(target) as folder:
@@ -95,6 +97,8 @@ def export(recipe: Recipe) -> Path:
         shutil.copyfile(trained / "model.ckpt", folder / "model.ckpt")
         rate = MixMaxEnhancement.from_hparams(folder, run_opts={"device": "cpu"}).sample_rate
         record = json.loads(read_text(trained / "training.json"))
-        write_text(folder / "README.md", _card(settings, settings.name or target.name, record, rate))
+        write_text(
+            folder / "README.md", _card(settings, settings.name or target.name, record, rate)
+        )
     print(f"Exported to {target}")
     return target

@@ -1,7 +1,7 @@
 """The second phase: gradient descent through the estimator, on mixtures."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import speechbrain as sb
@@ -50,7 +50,8 @@ class MixtureBatches:
             return self.adaptation(frames, Timeline(frames.live, self.mixer.stft.frame_rate))
         timeline, parts = CausalTimeline(frames.live, self.mixer.stft.frame_rate), []
         for start in range(0, len(frames.live), ROOM):
-            part = Frames(*(x[start : start + ROOM] for x in frames[:2]), frames.known)
+            rows = slice(start, start + ROOM)
+            part = Frames(frames.power[rows], frames.live[rows], frames.known)
             timeline.advance(part.live)
             parts.append(self.adaptation(part, timeline))
         noise, std, channel, snr = zip(*parts, strict=True)
@@ -119,7 +120,7 @@ class GradientPhase(Phase):
         parameters = list(self.modules.parameters())
         matrices = [p for p in parameters if p.ndim == 2 and min(p.shape) > 2]
         others = [p for p in parameters if not any(p is matrix for matrix in matrices)]
-        self.optimizers_dict = {"adam": torch.optim.Adam(others, betas=(0.9, 0.98))}
+        self.optimizers_dict: dict[str, Any] = {"adam": torch.optim.Adam(others, betas=(0.9, 0.98))}
         if matrices:
             muon = torch.optim.Muon(matrices, weight_decay=0.03, adjust_lr_fn="match_rms_adamw")
             self.optimizers_dict["muon"] = muon
@@ -143,7 +144,9 @@ class GradientPhase(Phase):
                 gain = self.modules.gains(batch)
             return self.modules.loss(gain, batch.powers)
 
-    def compute_objectives(self, losses: torch.Tensor, batch: Batch, stage: sb.Stage) -> torch.Tensor:
+    def compute_objectives(
+        self, losses: torch.Tensor, batch: Batch, stage: sb.Stage
+    ) -> torch.Tensor:
         """Return this process's part of the batch's mean, such that the processes' mean is it."""
         return losses.sum() * (rank_and_size()[1] / self.hparams.batch_size)
 

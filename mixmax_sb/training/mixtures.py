@@ -107,7 +107,9 @@ class Mixer:
     def _babble(self, sounds: Sounds) -> Signal:
         random, voices = sounds.random, np.zeros(self.length, np.float32)
         for _ in range(int(sounds.between(4, 20))):
-            voices += _excerpt(self.speech.draw(random), self.length, random) * sounds.decibels(-8, 0)
+            voices += _excerpt(self.speech.draw(random), self.length, random) * sounds.decibels(
+                -8, 0
+            )
         room = sounds.room(random.uniform(0.2, 1.2), sounds.decibels(-6, 15))
         return sounds.filter(voices, room * sounds.colour(3, (-3, 2)))
 

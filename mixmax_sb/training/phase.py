@@ -97,7 +97,7 @@ class Phase(sb.Brain):
 
     def run(self, train: Sized, valid: Sized) -> History:
         """Train, from the last checkpoint if there is one."""
-        loaders = [
+        loaders: list[Any] = [
             torch.utils.data.DataLoader(
                 batches,  # type: ignore[arg-type]
                 batch_size=None,

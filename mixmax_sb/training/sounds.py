@@ -73,7 +73,9 @@ class Sounds:
     def rumble(self) -> Signal:
         """The lowest frequencies alone, as of wind, traffic or an engine."""
         corner = self.between(20, 200)
-        low = self.filter(self.white(), 1 / (1 + (self.hertz / corner) ** 2) ** self.between(0.8, 2))
+        low = self.filter(
+            self.white(), 1 / (1 + (self.hertz / corner) ** 2) ** self.between(0.8, 2)
+        )
         return unit(low * self.wander(int(self.between(2, 20)), 4))
 
     def restless(self) -> Signal:
@@ -84,7 +86,9 @@ class Sounds:
     def _harmonics(self, pitch: Signal, count: int) -> Signal:
         """Read one period of random harmonics at a pitch, in Hz, that may change."""
         count = max(1, min(count, int(0.48 * self.rate / pitch.max())))
-        levels = self.random.lognormal(0, 1, count) / np.arange(1, count + 1) ** self.between(0.3, 2)
+        levels = self.random.lognormal(0, 1, count) / np.arange(1, count + 1) ** self.between(
+            0.3, 2
+        )
         phases = np.exp(2j * np.pi * self.random.random(count))
         period = np.fft.irfft(np.append(0, levels * phases), 1 << 13)
         return unit(period[(pitch.cumsum() * (len(period) / self.rate)).astype(int) % len(period)])
@@ -103,7 +107,7 @@ class Sounds:
         knots, ripples = int(self.between(6, 300)), self.random.uniform(3, 12)
         body = self.filter(self.white(), self.colour(ripples, (-6, 4), knots))
         for _ in range(int(self.between(2, 12 if ring > 0.06 else 45))):
-            start = self.random.integers(self.length - 16)
+            start = int(self.random.integers(self.length - 16))
             decay = ring * self.between(0.5, 2) * self.rate
             time = np.arange(min(int(7 * decay), self.length - start), dtype=np.float32)
             if notes:

@@ -1,6 +1,6 @@
 # Train the neural system on speech and noise, mixed on the fly.
 #     mixmax-sb train neural --speech=FOLDER --noise=FOLDER
-# --compile halves the time on a CPU, and needs a C++ compiler.
+# --compile fuses the formulas and the loss; on a CPU it needs a C++ compiler.
 
 seed: 1234
 speech: !PLACEHOLDER  # a folder, a SpeechBrain manifest, or a list of them

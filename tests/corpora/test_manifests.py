@@ -1,0 +1,84 @@
+import json
+
+import numpy as np
+import pytest
+from helpers import write
+
+from mixmax_sb import InputError
+from mixmax_sb.corpora.manifests import read_transcripts
+from mixmax_sb.corpora.recordings import hold_out, read_recordings
+
+CSV = "ID,duration,wav,spk_id\n007,1.0,$data_root/é a.wav,p1\nb,1.0,b.wav,p2\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    for name in "é a.wav", "b.wav":
+        write(tmp_path / name, np.zeros(16000))
+
+    def read(content, name="list.csv"):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return [(r.id, r.path.name, r.speaker, r.seconds) for r in read_recordings(tmp_path / name)]
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CSV,
+        CSV.replace("\n", "\r\n").encode("utf-8-sig"),
+        "sep=;\n" + CSV.replace(",", ";").replace("1.0", "1,0"),
+        CSV.replace(",", "\t"),
+        CSV.replace(",", " , ").replace("ID", "id") + "\n,,,\n",
+        CSV.replace("\n", ",,\r").replace("b.wav", '"b.wav"'),
+        CSV.replace("$data_root/", "$data_root\\").replace("b.wav", ".\\b.wav"),
+    ],
+)
+def test_a_csv_as_spreadsheets_save_it(read, content):
+    assert read(content) == [("007", "é a.wav", "p1", 1), ("b", "b.wav", "p2", 1)]
+
+
+def test_json_with_segments(read):
+    rows = {
+        "a": {"wav": {"file": "{data_root}/b.wav", "start": 4000, "stop": 12000}, "spk_id": 3},
+        "b": {"clean_wav": "{data_root}/é a.wav", "noisy_wav": "x"},
+    }
+    assert read(json.dumps(rows), "list.json") == [
+        ("a", "b.wav", "3", 0.5),
+        ("b", "é a.wav", "é a", 1),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "cause"),
+    [
+        (CSV.encode("cp1252"), "a.csv", "UTF-8"),
+        (CSV.replace("007", "b"), "a.csv", "more than once"),
+        (CSV.replace("b.wav", "c.wav"), "a.csv", "c.wav: No such file"),
+        (CSV.replace("b.wav", "b,c.wav"), "a.csv", "line 3"),
+        (CSV.replace("wav,spk", "file,spk"), "a.csv", "has no wav"),
+        (CSV.partition("\n")[2], "a.csv", "header"),
+        ("ID,wav,start,stop\na,b.wav,0,99999", "a.csv", "asks for samples"),
+        ('{"a": {"wav": "b.wav"},}', "a.json", "not valid JSON"),
+        ("[]", "a.json", "must look like"),
+    ],
+)
+def test_a_bad_manifest_names_its_fault(read, content, name, cause):
+    with pytest.raises(InputError, match=cause):
+        read(content, name)
+
+
+def test_transcripts(tmp_path):
+    (path := tmp_path / "words.tsv").write_bytes(
+        "a\tIt's  so \r\n\r\nb two words".encode("utf-8-sig")
+    )
+    assert read_transcripts(path) == {"a": "It's  so", "b": "two words"}
+
+
+def test_validation_holds_out_whole_speakers(tmp_path):
+    for name in (f"s{speaker}/{take}.wav" for speaker in range(5) for take in range(3)):
+        write(tmp_path / name, np.zeros(9))
+    train, valid = hold_out(read_recordings(tmp_path), 0.3, seed=1)
+    assert (len(train), len(valid)) == (9, 6)
+    assert not {r.speaker for r in train} & {r.speaker for r in valid}

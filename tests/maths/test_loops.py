@@ -1,0 +1,101 @@
+"""The compiled loops against numpy, scipy and torch, at widths that fill no whole register."""
+
+import os
+import platform
+
+import numpy as np
+import pytest
+import torch
+from helpers import python
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import special
+
+from mixmax_sb.maths.cellwise import cellwise
+from mixmax_sb.maths.linear import Matrix, project, softmax
+from mixmax_sb.maths.primitives import exp, formula, log
+from mixmax_sb.maths.recurrence import Gru, residual_gru
+from mixmax_sb.maths.sliding import sliding_extreme, sliding_mean
+from mixmax_sb.stages.base import convert
+
+sizes = st.integers(1, 110)
+
+
+def values(*shape):
+    return np.random.default_rng(shape).standard_normal(shape, np.float32)
+
+
+@formula
+def _exp_and_log(x, y) -> tuple[float, float]:
+    return exp(x), log(y)
+
+
+def test_exp_and_log():
+    x = np.linspace(-80, 80, 10_001, dtype=np.float32)[None]
+    powers, logs = cellwise(_exp_and_log, x, np.exp(x))
+    assert powers == pytest.approx(np.exp(x.astype(float)), rel=1e-5, abs=0)
+    assert logs == pytest.approx(x, abs=1e-5)
+
+
+@given(rows=st.integers(1, 9), inputs=sizes, outputs=sizes, band=sizes)
+def test_products_match_numpy_and_do_not_depend_on_other_rows(rows, inputs, outputs, band):
+    x, matrix = values(rows, inputs), np.triu(np.tril(values(inputs, outputs), band), -band)
+    packed = Matrix(torch.from_numpy(matrix)).packed()
+    assert project(x, packed) == pytest.approx(x @ matrix, abs=1e-4)
+    assert np.array_equal(project(x[:1], packed), project(x, packed)[:1])
+
+
+@given(components=sizes)
+def test_softmax(components):
+    scores, offsets = 20 * values(5, components), values(components)
+    posterior, total = softmax(scores, offsets)
+    assert posterior == pytest.approx(special.softmax(scores + offsets, 1), abs=1e-5)
+    assert total == pytest.approx(special.logsumexp(scores + offsets, 1), abs=1e-4)
+
+
+@given(rows=st.integers(1, 20), bins=sizes, width=st.integers(1, 9), place=st.floats(0, 0.99))
+def test_sliding_windows_skip_rows_without_weight(rows, bins, width, place):
+    x, weights, before = (
+        values(rows, bins),
+        (values(rows, 1) > -0.3).astype("f4"),
+        int(place * width),
+    )
+    taps, means, lows = np.arange(1, width + 1, dtype=np.float32), x.copy(), x.copy()
+    for t in range(rows):
+        if used := [i for i in range(rows) if 0 <= i - t + before < width and weights[i]]:
+            means[t] = np.average(x[used], 0, taps[np.array(used) - t + before])
+            lows[t] = x[used].min(0)
+    for arrays in (x, weights), (torch.from_numpy(x)[None], torch.from_numpy(weights)[None]):
+        assert np.allclose(sliding_mean(*arrays, taps, before), means, atol=1e-5)
+        assert np.allclose(sliding_extreme(*arrays, -1.0, width, before), lows)
+
+
+@given(units=sizes)
+def test_the_recurrence_is_torchs_gru(units):
+    torch.manual_seed(0)
+    gru, x = torch.nn.GRU(units, units), values(7, units)
+    drive, echo, drive_bias, bias = gru.all_weights[0]
+    layer = convert(Gru(Matrix(drive.T), drive_bias, Matrix(echo.T), bias), x)
+    state = np.zeros((1, units), np.float32)
+    found = np.concatenate([residual_gru(part, layer, state) for part in (x[:3], x[3:])])
+    assert found == pytest.approx(x + gru(torch.from_numpy(x))[0].detach().numpy(), abs=1e-5)
+
+
+ON_AVX2 = """
+import numpy as np, torch
+from mixmax_sb import MixMaxEnhancement
+from mixmax_sb.maths import cells, compiling
+model, x = MixMaxEnhancement.from_hparams(), torch.randn(1, 9000, 1)
+assert (model(x) - model.enhancer.on_torch(x, model.job(None))).abs().max() < 1e-4
+loop = compiling.log_likelihood_loop(cells.max_cell)
+code = loop.inspect_asm(loop.signatures[0])
+assert "zmm" not in code and sum("vfmadd" in s and "ymm" in s for s in code.splitlines()) > 40
+"""
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="AVX2 is x86's")
+def test_a_first_run_compiles_for_avx2_and_says_so(tmp_path):
+    target = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma"}
+    done = python("-c", ON_AVX2, env={**os.environ, **target, "NUMBA_CACHE_DIR": str(tmp_path)})
+    assert done.returncode == 0, done.stderr.decode()
+    assert done.stderr.count(b"compiling for this machine") == 1

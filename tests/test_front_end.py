@@ -1,0 +1,153 @@
+"""``attach`` on SpeechBrain's own classes, with small untrained weights unless said."""
+
+import copy
+import pickle
+from functools import partial
+from types import SimpleNamespace
+
+import pytest
+import torch
+from helpers import decibels, load, noisy, pair, write
+from hyperpyyaml import load_hyperpyyaml
+from speechbrain.dataio.dataio import read_audio
+from speechbrain.dataio.dataloader import make_dataloader
+from speechbrain.dataio.dataset import DynamicItemDataset
+from speechbrain.decoders.ctc import ctc_greedy_decode
+from speechbrain.inference.ASR import EncoderASR, EncoderDecoderASR
+from speechbrain.inference.classifiers import EncoderClassifier
+from speechbrain.lobes.features import Fbank
+from speechbrain.lobes.models.Xvector import Xvector
+from speechbrain.nnet.containers import LengthsCapableSequential
+from speechbrain.processing.features import InputNormalization
+
+from mixmax_sb import FrontEnd, InputError, attach, detach
+
+LENGTHS = torch.tensor([1.0, 0.6])
+
+
+def batch():
+    wavs = torch.cat([noisy(2), noisy(2, seed=1)])
+    wavs[1, 19200:] = 0
+    return wavs
+
+
+def encoder():
+    return LengthsCapableSequential(compute_features=Fbank(), linear=torch.nn.Linear(40, 5))
+
+
+def pretrained(kind):
+    if kind is EncoderClassifier:
+        modules = {
+            "compute_features": Fbank(),
+            "mean_var_norm": InputNormalization(norm_type="sentence"),
+            "embedding_model": Xvector(tdnn_channels=[8] * 5, lin_neurons=8),
+            "classifier": torch.nn.Identity(),
+        }
+        return kind(modules, {})
+    hparams = {"tokenizer": SimpleNamespace(), "decoding_function": partial(ctc_greedy_decode)}
+    return kind({"encoder": encoder(), "decoder": torch.nn.Identity()}, hparams)
+
+
+@pytest.mark.parametrize("kind", [EncoderASR, EncoderDecoderASR, EncoderClassifier])
+def test_pretrained_hosts(model, kind):
+    host = pretrained(kind)
+    run = partial(host.encode_batch, wav_lens=LENGTHS)
+    keys, plain, expected = list(host.state_dict()), run(batch()), run(FrontEnd(model)(batch()))
+    attach(host, "gmm", max_attenuation=3)
+    attachment = attach(host, model)
+    assert torch.allclose(run(batch()), expected, atol=1e-3)
+    assert list(host.state_dict()) == keys and not torch.allclose(plain, expected, atol=1e-3)
+    attachment.remove()
+    assert torch.allclose(run(batch()), plain, atol=1e-3)
+
+
+def test_two_lines_of_yaml():
+    hparams = load_hyperpyyaml("""
+compute_features: !new:speechbrain.lobes.features.Fbank
+denoise: !apply:mixmax_sb.attach
+    host: !ref <compute_features>
+""")
+    assert hparams["compute_features"](batch()).equal(Fbank()(FrontEnd()(batch())))
+    assert hparams["compute_features"](wav=batch()).equal(Fbank()(FrontEnd()(batch())))
+
+
+def test_lengths_reach_it_as_a_layer_and_as_a_hook():
+    dirty, layers = batch(), LengthsCapableSequential(denoise=FrontEnd())
+    dirty[1, 19200:] = 0.2
+    attach(host := LengthsCapableSequential(layer=torch.nn.Identity()))
+    for result in layers(dirty, LENGTHS), host(dirty, LENGTHS), host(dirty, lengths=LENGTHS):
+        assert result.equal(FrontEnd()(batch()))
+    assert not layers.state_dict()
+
+
+@pytest.mark.parametrize(
+    "duplicate", [copy.deepcopy, lambda host: pickle.loads(pickle.dumps(host))]
+)
+def test_copies_have_their_own_front_end(duplicate):
+    attach(host := Fbank())
+    twin = duplicate(host)
+    assert twin(batch()).equal(host(batch()))
+    detach(twin)
+    assert twin(batch()).equal(Fbank()(batch())) and not host(batch()).equal(twin(batch()))
+
+
+@pytest.mark.parametrize("gradients", [False, True])
+def test_autocast_changes_nothing(model, gradients):
+    front_end, wavs = FrontEnd(copy.deepcopy(model)), batch().requires_grad_(gradients)
+    with torch.autocast("cpu", torch.bfloat16):
+        result = front_end(wavs)
+    assert torch.allclose(result, FrontEnd(model)(batch()), atol=1e-5)
+
+
+def test_gradients_reach_the_waveform_and_are_right(model):
+    front_end, wavs = FrontEnd(model), batch().requires_grad_()
+    front_end(wavs).square().sum().backward()
+    direction = wavs.grad * (wavs != 0) / wavs.grad.norm()
+    up, down = (
+        front_end(batch() + s * direction.detach()).double().square().sum() for s in (0.01, -0.01)
+    )
+    assert float((up - down) / 0.02) == pytest.approx(
+        float((wavs.grad * direction).sum()), rel=0.02
+    )
+    assert all(parameter.grad is None for parameter in model.parameters())
+
+
+def test_under_ddp(tmp_path):
+    torch.distributed.init_process_group("gloo", f"file://{tmp_path}/store", rank=0, world_size=1)
+    try:
+        host = encoder()
+        expected = host(FrontEnd()(batch()))
+        attach(wrapped := torch.nn.parallel.DistributedDataParallel(host))
+        for _ in range(2):
+            (result := wrapped(batch(), LENGTHS)).sum().backward()
+        assert result.equal(expected) and host.linear.weight.grad.any()
+    finally:
+        torch.distributed.destroy_process_group()
+
+
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+def test_in_a_dataio_pipeline(tmp_path, start):
+    paths = [str(write(tmp_path / f"{seed}.wav", pair(1, seed=seed)[0])) for seed in range(2)]
+    dataset = DynamicItemDataset({path: {"wav": path} for path in paths})
+    dataset.add_dynamic_item(read_audio, takes="wav", provides="raw")
+    dataset.add_dynamic_item(front_end := FrontEnd(), takes="raw", provides="sig")
+    dataset.set_output_keys(["sig"])
+    expected = front_end(torch.stack([read_audio(path) for path in paths]))
+    [loaded] = make_dataloader(dataset, batch_size=2, num_workers=1, multiprocessing_context=start)
+    assert loaded.sig.data.equal(expected)
+
+
+def test_it_weakens_as_the_snr_rises(model):
+    samples, clean = map(torch.from_numpy, pair())
+    removed = []
+    for level in 1, 0.1, 0.003:
+        mixed = clean + level * (samples - clean)
+        removed.append(decibels(mixed[:3000]) - decibels(FrontEnd(model)(mixed)[:3000]))
+    assert removed[0] > 10 and removed[0] > removed[1] >= removed[2] and removed[2] < 0.01
+
+
+def test_a_wrong_host_is_explained():
+    with pytest.raises(InputError, match="torch module"):
+        attach(len)
+    with pytest.raises(InputError, match="takes the waveform"):
+        attach(load())
