@@ -44,7 +44,7 @@ _LIMIT_BITS = int(np.float32(MAX_AMPLITUDE).view(np.int32))
 def check_samples(samples: Array) -> None:
     """Refuse float32 samples that are not finite or absurdly large."""
     if isinstance(samples, torch.Tensor):
-        samples = samples.detach().abs().amax().cpu().numpy()
+        samples = samples.detach().abs().amax().float().cpu().numpy()
     if _largest(samples.reshape(-1).view(np.int32)) <= _LIMIT_BITS:
         return
     if np.isnan(samples).any():

@@ -47,10 +47,10 @@ def synthetic_speech(seconds: float, rate: int = 16000, seed: int = 0) -> np.nda
 
 
 def synthetic_noise(seconds: float, rate: int = 16000, seed: int = 0) -> np.ndarray:
-    """Return a fan's steady rush, some 5 dB under ``synthetic_speech``."""
+    """Return a steady rush, some 5 dB under ``synthetic_speech``."""
     white = np.random.default_rng([seed, 1]).standard_normal(round(seconds * rate))
-    rush = signal.lfilter([1], [1, -np.exp(-2 * np.pi * 600 / rate)], white)
-    return (0.017 * rush / rush.std() + 0.003 * white).astype(np.float32)
+    rush = signal.lfilter([1], [1, -np.exp(-2 * np.pi * 2000 / rate)], white)
+    return (0.018 * rush / rush.std()).astype(np.float32)
 
 
 def demo(folder: Path) -> int:

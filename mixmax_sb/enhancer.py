@@ -209,8 +209,8 @@ class Enhancer(torch.nn.Module):
             frames = self.stft.analyse(samples[read], hop)[1]
             timeline = Timeline(frames.live, self.stft.frame_rate)
             scene = self.adaptation(frames, timeline, clip)
-            presence, seen = self.inference(frames, scene, timeline, "presence")
-            mean = hold(seen.noise.mean, len(presence)) + 0 * presence
+            presence, _, mean = self.inference(frames, scene, timeline, "presence")
+            mean = hold(mean, len(presence)) + 0 * presence
             noise = cellwise(_noise_power, mean, scene.channel, LOG_BIAS)
             rows = slice(keep.start // hop, -(-keep.stop // hop))
             parts.append([x[rows, : hop + 1] for x in (presence, noise, frames.power)])

@@ -13,7 +13,7 @@ import torch
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from mixmax_sb.audio import find_audio
+from mixmax_sb.audio import find_audio, open_audio
 from mixmax_sb.errors import InputError
 from mixmax_sb.files import enhance_file, output_format
 from mixmax_sb.interface import MixMaxEnhancement
@@ -60,6 +60,11 @@ def _same(first: Path, second: Path) -> bool:
     return first is second or _identity(first) == _identity(second)
 
 
+def _shape(path: Path) -> tuple[int, int, int]:
+    with open_audio(path) as audio:
+        return audio.samplerate, audio.channels, audio.length()
+
+
 @dataclass
 class FolderRun:
     """The options of ``mixmax-sb enhance``, applied to the files of a plan."""
@@ -78,7 +83,9 @@ class FolderRun:
 
     def _one(self, target: Path, source: Path, resume: bool) -> bool:
         """Return whether the file was enhanced now, and not in an earlier run."""
-        needed = self.overwrite or not (resume and target.is_file())
+        needed = self.overwrite or not (
+            resume and target.is_file() and _shape(target) == _shape(source)
+        )
         if needed:
             like = output_format(source, target, self.overwrite)
             enhance_file(
@@ -93,7 +100,7 @@ class FolderRun:
         return needed
 
     def run(self, pairs: dict[Path, Path], resume: bool) -> int:
-        """Return how many files failed. With ``resume``, existing outputs count as done."""
+        """Return how many files failed. With ``resume``, an output of the right length is done."""
         done = failed = 0
         with ThreadPoolExecutor(torch.get_num_threads()) as pool, logging_redirect_tqdm():
             try:

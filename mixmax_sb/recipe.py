@@ -67,10 +67,21 @@ def _add_settings(document: Document, settings: Mapping[str, Any]) -> None:
         document.change({"settings": {**(document.values["settings"] or {}), **settings}})
 
 
+class _MissingSetting(InputError, AttributeError):
+    """Also an ``AttributeError``, so that ``getattr`` can give a default."""
+
+
+class _Hparams(SimpleNamespace):
+    def __getattr__(self, name: str) -> Any:
+        raise _MissingSetting(
+            f"The recipe's YAML lacks {name}. Start from a copy of the packaged one."
+        )
+
+
 def _build(document: Document) -> SimpleNamespace:
     """Make a recipe's objects. Its ``settings`` stay as they were written, tags and all."""
     written = document.values.get("settings") or {}
-    hparams = SimpleNamespace(**{**document.build(), "settings": written})
+    hparams = _Hparams(**{**document.build(), "settings": written})
     torch.manual_seed(getattr(hparams, "seed", 0))
     return hparams
 
@@ -105,6 +116,8 @@ class Recipe:
                 known = {k: v for s in ("gmm", "neural", "papers") for k, v in _system(s).items()}
                 choose("option", name, {**own, **(known if "settings" in own else {})})
                 settings[name] = _value(name, text, known[name])
+                if not isinstance(settings[name], list):
+                    _check_kind(name, settings[name], known[name])
         _add_settings(document, settings)
 
         run_opts = sb.parse_arguments([str(document.path), *run_options])[1]

@@ -72,7 +72,8 @@ def test_tags_are_kept(tmp_path, suffix):
     with soundfile.SoundFile(source := tmp_path / f"a.{suffix}", "w", 16000, 1) as file:
         file.title, file.artist = "Interview 3", "Zoe"
         file.write(pair(1)[0])
-    assert run(source, target := tmp_path / f"b.{suffix}") == 0
+    target = tmp_path / f"b.{suffix}"
+    assert run(source, target) == 0
     with soundfile.SoundFile(target) as file:
         assert (file.title, file.artist) == ("Interview 3", "Zoe")
 

@@ -51,14 +51,18 @@ def pretrained(kind):
 @pytest.mark.parametrize("kind", [EncoderASR, EncoderDecoderASR, EncoderClassifier])
 def test_pretrained_hosts(model, kind):
     host = pretrained(kind)
-    run = partial(host.encode_batch, wav_lens=LENGTHS)
+
+    def run(wavs):
+        torch.manual_seed(0)  # Statistics pooling adds noise.
+        return host.encode_batch(wavs, LENGTHS)
+
     keys, plain, expected = list(host.state_dict()), run(batch()), run(FrontEnd(model)(batch()))
     attach(host, "gmm", max_attenuation=3)
     attachment = attach(host, model)
-    assert torch.allclose(run(batch()), expected, atol=1e-3)
-    assert list(host.state_dict()) == keys and not torch.allclose(plain, expected, atol=1e-3)
+    assert run(batch()).equal(expected) and not plain.equal(expected)
+    assert list(host.state_dict()) == keys
     attachment.remove()
-    assert torch.allclose(run(batch()), plain, atol=1e-3)
+    assert run(batch()).equal(plain)
 
 
 def test_two_lines_of_yaml():
@@ -102,13 +106,14 @@ def test_autocast_changes_nothing(model, gradients):
 def test_gradients_reach_the_waveform_and_are_right(model):
     front_end, wavs = FrontEnd(model), batch().requires_grad_()
     front_end(wavs).square().sum().backward()
-    direction = wavs.grad * (wavs != 0) / wavs.grad.norm()
+    direction = (wavs * torch.randn(wavs.shape, generator=torch.manual_seed(0))).detach().double()
     up, down = (
-        front_end(batch() + s * direction.detach()).double().square().sum() for s in (0.01, -0.01)
+        model.enhancer.on_torch((batch() + step * direction)[..., None], front_end.job)
+        .square()
+        .sum()
+        for step in (1e-7, -1e-7)
     )
-    assert float((up - down) / 0.02) == pytest.approx(
-        float((wavs.grad * direction).sum()), rel=0.02
-    )
+    assert float((wavs.grad * direction).sum()) == pytest.approx(float(up - down) / 2e-7, rel=0.02)
     assert all(parameter.grad is None for parameter in model.parameters())
 
 

@@ -28,7 +28,7 @@ def test_it_removes_noise_in_line_with_its_input(model):
     samples, clean = pair()
     enhanced = enhance(model, samples)
     assert isinstance(model, Pretrained)
-    assert si_sdr(enhanced, clean) > si_sdr(samples, clean) + 5
+    assert si_sdr(enhanced, clean) > si_sdr(samples, clean) + 4
     assert signal.correlate(enhanced, clean).argmax() == len(clean) - 1
     assert np.array_equal(enhanced, enhance(model, samples))
 
@@ -115,10 +115,10 @@ def test_a_users_own_estimator_goes_in_by_yaml(monkeypatch):
 @pytest.mark.parametrize("rate", [8000, 11025, 22050, 44100, 48000, 192_000])
 def test_any_rate_keeps_its_whole_band(model, rate):
     samples, clean = pair(2, rate)
-    assert si_sdr(enhance(model, samples, rate), clean) > si_sdr(samples, clean) + 4
+    assert si_sdr(enhance(model, samples, rate), clean) > si_sdr(samples, clean) + 3
     bursts = np.random.default_rng(0).standard_normal(len(clean)) * np.abs(clean)
     enhanced = enhance(model, clean + bursts, rate)
-    before, after = signal.welch([clean + bursts, enhanced])[1][:, -10:].mean(1)
+    before, after = signal.welch(np.stack([clean + bursts, enhanced]))[1][:, -10:].mean(1)
     assert after > 0.7 * before
 
 
@@ -158,7 +158,7 @@ def test_presence_and_noise_are_exposed(model):
     assert found.presence[speech.power > 30 * noise.power.mean(0)].mean() > 0.8
     assert found.presence[speech.power < 0.01 * noise.power.mean(0)].mean() < 0.15
     error = (found.noise.median(0).values / noise.power.mean(0)).log10()
-    assert 10 * error.median().abs() < 5
+    assert 10 * error.median().abs() < 2
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,7 @@ def test_noise_alone_is_attenuated_without_musical_tones(model, name):
     """Lone peaks that ring as tones raise the kurtosis of each bin's power over time."""
     noise = read(DATA / "dev" / "noisex92" / f"{name}.flac")
     enhanced = enhance(model, noise)
-    powers = np.abs(signal.stft([noise, enhanced], nperseg=512)[2][:, 4:-8, 4:-4]) ** 2
+    powers = np.abs(signal.stft(np.stack([noise, enhanced]), nperseg=512)[2][:, 4:-8, 4:-4]) ** 2
     before, after = np.median(stats.kurtosis(powers, 2, fisher=False), 1)
     print(name, decibels(noise) - decibels(enhanced), after / before)
     assert decibels(enhanced) < decibels(noise) - 15

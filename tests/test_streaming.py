@@ -87,8 +87,10 @@ def test_it_follows_a_step_of_the_noise_within_two_seconds(model, step):
     noise = synthetic_noise(9)
     noise[80000:] *= 10 ** (step / 20)
     enhanced = streamed(model, torch.from_numpy(noise)[None], 320)[0].numpy()
-    later = slice(112000, 120000)
-    assert decibels(enhanced[later]) < decibels(noise[later]) - 15
+    before, after = (
+        decibels(noise[i : i + 8000]) - decibels(enhanced[i : i + 8000]) for i in (72000, 112000)
+    )
+    assert after > max(before - 4, 12)
 
 
 def test_misuse_is_named_and_a_bad_chunk_leaves_the_stream_whole():

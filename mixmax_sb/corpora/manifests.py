@@ -67,6 +67,8 @@ def _entry(name: str, row: dict[str, Any], column: str, root: Path) -> Entry:
     start, stop = (int(place.get(key) or 0) for key in ("start", "stop"))
     file = re.sub(r"^(\{data_root\}|\$data_root)[/\\]*", "", place["file"])
     path = root / Path(file).expanduser()
+    if not path.exists():
+        path = root / Path(file.replace("\\", "/")).expanduser()  # as written on Windows
     if not path.exists() and Path(file).exists() and file == place["file"]:
         path = Path(file)  # SpeechBrain's own scripts write paths from the working directory
     return Entry(name, path, str(row.get("spk_id") or ""), start, stop if stop != start else None)

@@ -88,16 +88,16 @@ def project(x: Array, matrix: Matrix) -> Array:
 
 @compiled
 def _softmax(scores: Array, offsets: Array, out: Array, log_totals: Array) -> None:
-    zero, lowest = lanes.narrow(0.0), lanes.narrow(-1e30)
+    zero = lanes.narrow(0.0)
     for t in range(len(scores)):
         best, total = -3e38, 0.0
         for k in range(len(offsets)):
             out[t, k] = scores[t, k] + offsets[k]
             best = max(best, out[t, k])
         for k in range(0, len(offsets), lanes.NARROW):
-            weights = decay(best - lanes.load(out, t, k, lowest))
-            lanes.store(out, t, k, weights)
-            total += lanes.total(weights)
+            lanes.store(out, t, k, decay(best - lanes.load(out, t, k, zero)))
+        for k in range(len(offsets)):
+            total += out[t, k]
         for k in range(0, len(offsets), lanes.NARROW):
             lanes.store(out, t, k, lanes.load(out, t, k, zero) / total)
         log_totals[t] = best + log(total)

@@ -132,6 +132,6 @@ class MmseGain(GainRule):
     def forward(
         self, belief: Belief, scene: Scene, timeline: Timeline, strength: Strength
     ) -> Array:
-        y = belief.seen.y
+        y = belief.y
         log_delta = self._log_delta(y, y.shape[-1])
         return cellwise(_amplitude_ratio, belief.value, y, log_delta, strength.log_floor)

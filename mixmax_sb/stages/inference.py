@@ -22,8 +22,10 @@ class Belief(NamedTuple):
 
     value: Array
     """The posterior mean of the moment that was asked for."""
-    seen: Observation
-    """The noisy frames, and the noise as finally estimated."""
+    y: Array
+    """The noisy frames."""
+    noise: Array
+    """The mean of the noise, free of any lean that training has given the prior."""
 
 
 class Inference(Stage):
@@ -67,12 +69,13 @@ class PriorInference(Inference):
 
     def forward(self, frames: Frames, scene: Scene, timeline: Timeline, moment: str) -> Belief:
         speech, shift, scale = self.prior(frames, scene, timeline, self.estimator)
+        noise = noise_mean(scene)
         y, mean, std = cellwise(
-            _observe, frames.power, scene.channel, noise_mean(scene), shift, scene.noise_std, scale
+            _observe, frames.power, scene.channel, noise, shift, scene.noise_std, scale
         )
         seen = Observation(y, Gaussian(mean, std), frames.known)
         axes = self.prior.axes(y) if self.estimator.correlated else None
-        return Belief(self.estimator.expect((moment,), seen, speech, axes), seen)
+        return Belief(self.estimator.expect((moment,), seen, speech, axes), y, noise)
 
 
 @formula
@@ -147,4 +150,5 @@ class MixtureInference(Inference):
         seen = Observation(y, Gaussian(noise_mean(scene), scene.noise_std), frames.known)
         for _ in range(self.noise_iterations):
             seen = seen._replace(noise=self.reestimate_noise(seen, frames.live))
-        return Belief(self.expect((moment,), seen, self.estimator, self.best_only)[0], seen)
+        [value] = self.expect((moment,), seen, self.estimator, self.best_only)
+        return Belief(value, y, seen.noise.mean)

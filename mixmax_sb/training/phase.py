@@ -94,6 +94,7 @@ class Phase(sb.Brain):
         save = distributed.main_process_only(save_model)
         checkpointer.add_recoverable("model", enhancer, load_model, save)
         super().__init__(modules, None, vars(recipe.hparams), recipe.run_opts, checkpointer)
+        self.hparams = recipe.hparams  # It names a missing setting.
 
     def run(self, train: Sized, valid: Sized) -> History:
         """Train, from the last checkpoint if there is one."""

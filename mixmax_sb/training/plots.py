@@ -30,7 +30,7 @@ def plot_components(gmm: SpeechGmm, stft: Stft, path: Path) -> None:
     with figure(path, 1, 2, (5.5, 3.5)) as grid:
         for axes, (title, values) in zip(grid[0], panels.items(), strict=True):
             image = axes.imshow(
-                values[order].T * DB_PER_NEPER,
+                values[order].T.numpy() * DB_PER_NEPER,
                 origin="lower",
                 aspect="auto",
                 extent=extent,

@@ -56,7 +56,7 @@ def test_each_variant_removes_noise_and_agrees_with_torch(paper_run, name):
 def test_the_floor_depends_on_frequency(paper_run):
     noise = 0.05 * np.random.default_rng(0).standard_normal(40_000)
     enhanced = enhance(paper_model(paper_run, "mixmax"), noise, 8000, noise=torch.tensor(2 * noise))
-    hertz, (before, after) = signal.welch([noise, enhanced], 8000)
+    hertz, (before, after) = signal.welch(np.stack([noise, enhanced]), 8000)
     gain = np.sqrt(after / before)
     assert gain[(hertz < 1000)].min() > 0.34
     assert np.median(gain[hertz > 2000]) == pytest.approx(0.18, abs=0.01)

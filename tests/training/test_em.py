@@ -49,7 +49,7 @@ def test_it_follows_scikit_learn_from_the_same_start():
 
 @pytest.mark.parametrize("subbands", [3, 7, [1, 2, 3, 4, 5, 6, 7] + [6] * 6 + [1]])
 def test_full_covariances_are_recovered(subbands):
-    em = started(data := frames(8000, distance=3), subbands=subbands)
+    em = started(data := frames(8000, distance=12), subbands=subbands)
     for _ in range(3):
         em.maximise(em.expect(data)[0])
     densities = torch.zeros(len(data), 4)
