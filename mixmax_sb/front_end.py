@@ -17,6 +17,8 @@ from mixmax_sb.stages.gain import Strength
 _LENGTHS = ("lengths", "length", "lens", "wav_lens", "wav_len")
 _FIRST_MODULES = ("whisper", "encoder", "compute_features")
 """The module that sees the waveform, in each of SpeechBrain's interfaces."""
+_WHISPER_ATTENUATION = 6.0
+"""In dB. Whisper was trained on noisy speech, and makes more errors behind a strong denoiser."""
 
 
 class FrontEnd(torch.nn.Module):
@@ -41,7 +43,7 @@ class FrontEnd(torch.nn.Module):
         self,
         enhancer: MixMaxEnhancement | str | Path | None = None,
         sample_rate: int = 16000,
-        max_attenuation: float = 12.0,
+        max_attenuation: float = 20.0,
         full_below: float = 12.0,
         none_above: float = 24.0,
     ) -> None:
@@ -97,6 +99,17 @@ def _receiver(host: Any) -> Any:
     return host.module if isinstance(host, DistributedDataParallel) else host
 
 
+def _is_whisper(module: torch.nn.Module) -> bool:
+    return hasattr(module, "_get_mel")
+
+
+def front_end_for(host: torch.nn.Module, enhancer: Any, **settings: Any) -> FrontEnd:
+    """Return the front end that ``attach`` puts before this host."""
+    if _is_whisper(_receiver(host)):
+        settings = {"max_attenuation": _WHISPER_ATTENUATION, **settings}
+    return FrontEnd(enhancer, **settings)
+
+
 class Attachment:
     """What ``attach`` returns."""
 
@@ -120,7 +133,7 @@ def attach(
     host : torch.nn.Module
         A module whose first argument is the waveform, or a ``Pretrained`` that has one.
     enhancer, settings
-        As for ``FrontEnd``.
+        As for ``FrontEnd``, but before Whisper ``max_attenuation`` is by default 6 dB.
 
     Example
     -------
@@ -132,9 +145,9 @@ def attach(
     >>> bool(enhanced < features(noise).mean() - 6)
     True
     """
-    module, front_end = _receiver(host), FrontEnd(enhancer, **settings)
+    module, front_end = _receiver(host), front_end_for(host, enhancer, **settings)
     detach(module)
-    if hasattr(module, "_get_mel"):
+    if _is_whisper(module):
         module._get_mel = _WhisperMel(front_end, module)
     else:
         module.register_forward_pre_hook(_PreHook(front_end, module), with_kwargs=True)

@@ -26,7 +26,7 @@ def whisper():
 
 @pytest.fixture(scope="module")
 def wav2vec2():
-    return fetched(Wav2Vec2Recogniser, "facebook/wav2vec2-base-960h").wav2vec2
+    return fetched(Wav2Vec2Recogniser, "facebook/wav2vec2-base-960h").host
 
 
 def test_wav2vec2(wav2vec2):
@@ -39,10 +39,10 @@ def test_wav2vec2(wav2vec2):
 
 
 def test_whisper_in_a_recipe_and_in_its_interface(whisper):
-    host, tokens = whisper.whisper, torch.tensor([[whisper.whisper.bos]])
+    host, tokens = whisper.host, torch.tensor([[whisper.host.bos]])
     hparams = {"language": "en", "sample_rate": 16000, "whisper": host}
     asr = WhisperASR({"whisper": host, "decoder": whisper.search}, hparams)
-    plain, expected = host._get_mel(noisy()), host(FrontEnd()(noisy()), tokens)
+    plain, expected = host._get_mel(noisy()), host(FrontEnd(max_attenuation=6)(noisy()), tokens)
     attachment = attach(asr)
     assert host(noisy(), tokens)[1].equal(expected[1])
     assert asr.encode_batch(noisy(), torch.ones(1)).equal(expected[0])

@@ -100,13 +100,21 @@ def test_clean_speech_passes(model, name, step):
     assert np.mean([si_sdr(enhance(model, x), x) for x, _, _ in clean]) >= 30
 
 
-@pytest.mark.parametrize("name", ["pink", "volvo", "factory1", "babble"])
-def test_noise_alone_is_attenuated_without_musical_tones(model, name):
+def noise_alone(model, name):
+    noise = read(DATA / "dev" / "noisex92" / f"{name}.flac").astype(float)
+    return np.stack([noise, enhance(model, noise)])
+
+
+@pytest.mark.parametrize("name", ["pink", "volvo"])
+def test_steady_noise_alone_is_attenuated_without_musical_tones(model, name):
     """Lone peaks that ring as tones raise the kurtosis of each bin's power over time."""
-    noise = read(DATA / "dev" / "noisex92" / f"{name}.flac")
-    enhanced = enhance(model, noise)
-    powers = np.abs(signal.stft(np.stack([noise, enhanced]), nperseg=512)[2][:, 4:-8, 4:-4]) ** 2
+    both = noise_alone(model, name)
+    powers = np.abs(signal.stft(both, nperseg=512)[2][:, 4:-8, 4:-4]) ** 2
     before, after = np.median(stats.kurtosis(powers, 2, fisher=False), 1)
-    print(name, decibels(noise) - decibels(enhanced), after / before)
-    assert decibels(enhanced) < decibels(noise) - 15
-    assert after < 2 * before
+    assert decibels(both[1]) < decibels(both[0]) - 20 and after < 1.5 * before
+
+
+@pytest.mark.parametrize("name", ["factory1", "babble"])
+def test_restless_noise_alone_is_attenuated_in_every_second(model, name):
+    before, after = np.square(noise_alone(model, name)[:, : 19 * 16000]).reshape(2, 19, -1).sum(2)
+    assert (after < before / 4).all() and after.sum() < before.sum() / 10

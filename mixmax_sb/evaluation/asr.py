@@ -19,7 +19,7 @@ from mixmax_sb.errors import InputError, choose
 from mixmax_sb.evaluation.cases import Case, mixed_cases
 from mixmax_sb.evaluation.parallel import map_in_parallel
 from mixmax_sb.evaluation.systems import load_systems
-from mixmax_sb.front_end import FrontEnd
+from mixmax_sb.front_end import front_end_for
 from mixmax_sb.recipe import Recipe
 from mixmax_sb.settings import listed
 from mixmax_sb.tables import Table, markdown, write_csv
@@ -139,13 +139,14 @@ def asr(recipe: Recipe) -> dict[str, list[Heard]]:
     clean = clean[: 2 if recipe.run_opts.debug else None]
     cases = [Case(recording, _CLEAN, None, recording) for recording in clean]
     cases += mixed_cases(clean, settings.noises, settings.snrs)
-    front_ends: dict[str, torch.nn.Module] = {_PLAIN: torch.nn.Identity()}
-    for name, model in load_systems(recipe).items():
-        front_ends[name] = FrontEnd(model, _RATE, **settings.front_end)
+    systems = load_systems(recipe)
     recipe.begin(folder, _MARK)
     heard, dtype = {}, choose("precision", recipe.run_opts.precision, _PRECISIONS)
     for name, make in makers.items():
         recogniser = make().to(device).eval()
+        front_ends: dict[str, torch.nn.Module] = {_PLAIN: torch.nn.Identity()}
+        for system, model in systems.items():
+            front_ends[system] = front_end_for(recogniser.host, model, **settings.front_end)
         transcribe = _Transcriber(
             recogniser, front_ends, settings.seed, device, dtype, folder / "cache"
         )

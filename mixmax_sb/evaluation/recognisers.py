@@ -1,6 +1,7 @@
 """Two recognisers of the Hugging Face Hub, through SpeechBrain's wrappers."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 from huggingface_hub import snapshot_download
@@ -17,6 +18,9 @@ class Recogniser(torch.nn.Module):
     source : str
         A Hub id or a folder.
     """
+
+    host: Any
+    """SpeechBrain's wrapper, which takes the waveform."""
 
     def __init__(self, source: str) -> None:
         super().__init__()
@@ -35,12 +39,12 @@ class Wav2Vec2Recogniser(Recogniser):
         from speechbrain.integrations.huggingface.wav2vec2 import Wav2Vec2
         from transformers import AutoModelForCTC, AutoTokenizer
 
-        self.wav2vec2 = Wav2Vec2(self.folder, self.folder, freeze=True)
+        self.host = Wav2Vec2(self.folder, self.folder, freeze=True)
         self.head = AutoModelForCTC.from_pretrained(self.folder).lm_head  # The wrapper drops it.
         self.tokenizer = AutoTokenizer.from_pretrained(self.folder)
 
     def forward(self, wav: torch.Tensor) -> str:
-        return str(self.tokenizer.decode(self.head(self.wav2vec2(wav))[0].argmax(-1)))
+        return str(self.tokenizer.decode(self.head(self.host(wav))[0].argmax(-1)))
 
 
 class WhisperRecogniser(Recogniser):
@@ -52,12 +56,12 @@ class WhisperRecogniser(Recogniser):
         super().__init__(source)
         from speechbrain.integrations.huggingface.whisper import Whisper
 
-        self.whisper = Whisper(self.folder, self.folder, freeze=True, language="en")
-        self.search = S2SWhisperGreedySearcher(self.whisper, min_decode_ratio=0, max_decode_ratio=1)
+        self.host = Whisper(self.folder, self.folder, freeze=True, language="en")
+        self.search = S2SWhisperGreedySearcher(self.host, min_decode_ratio=0, max_decode_ratio=1)
 
     def forward(self, wav: torch.Tensor) -> str:
-        states = self.whisper.forward_encoder(self.whisper._get_mel(wav))
+        states = self.host.forward_encoder(self.host._get_mel(wav))
         tokens = self._TOKENS_PER_SECOND * (1 + wav.shape[1] / 16000)
         self.search.max_decode_ratio = tokens / states.shape[1]
         best = self.search(states, wav.new_ones(1))[0][0]
-        return str(self.whisper.tokenizer.decode(best, skip_special_tokens=True))
+        return str(self.host.tokenizer.decode(best, skip_special_tokens=True))

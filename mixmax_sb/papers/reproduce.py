@@ -13,6 +13,7 @@ from mixmax_sb.evaluation.evaluate import evaluate
 from mixmax_sb.evaluation.results import Results
 from mixmax_sb.files import Format, write_audio
 from mixmax_sb.recipe import Recipe
+from mixmax_sb.settings import parse
 from mixmax_sb.tables import markdown
 from mixmax_sb.training.train import train
 
@@ -53,11 +54,8 @@ class Experiment:
 
     def train(self, name: str, speech: Path, **settings: Any) -> Path:
         """Train the paper's GMM, with changes to its system, and return the model's folder."""
-        changes = {
-            "speech": speech,
-            "output_folder": self.folder / name,
-            "seed": self.settings.seed,
-        }
+        changes = parse("corpus: !name:mixmax_sb.corpora.recordings.read_recordings", name)
+        changes.update(speech=speech, output_folder=self.folder / name, seed=self.settings.seed)
         return (
             train(self.recipe.nested("train", self.settings.training, changes, settings)) / "model"
         )

@@ -30,8 +30,8 @@ class Strength:
     """
 
     max_attenuation: float
-    full_below: float = 28.0
-    none_above: float = 38.0
+    full_below: float = 25.0
+    none_above: float = 33.0
 
     def __post_init__(self) -> None:
         if not isinstance(self.max_attenuation, int | float) or not self.max_attenuation >= 0:
