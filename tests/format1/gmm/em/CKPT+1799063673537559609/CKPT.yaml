@@ -1,0 +1,3 @@
+# yamllint disable
+end-of-epoch: true
+unixtime: 1799063673.534495
