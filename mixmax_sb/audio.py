@@ -25,6 +25,11 @@ _TO_CONVERT = {".m4a", ".m4b", ".aac", ".mp4", ".mov", ".mkv", ".webm", ".wma", 
 _PIPED_SIZE = 0x7F000000  # A program that writes to a pipe claims this many bytes or more.
 _UNKNOWN_LENGTH = 2**63 - 1
 _READ_FRAMES = 1 << 18
+_MP3_TAIL = 2048  # bytes of tags and padding that may follow the sound
+
+
+class _Unreadable(InputError):
+    """libsndfile cannot read all of a file."""
 
 
 class AudioFile(soundfile.SoundFile):
@@ -40,13 +45,22 @@ class AudioFile(soundfile.SoundFile):
             return self.frames
         return sum(iter(lambda: len(self.take(_READ_FRAMES)), 0))
 
+    def _check_end(self) -> None:
+        """Where an MP3 file does not state its length, libsndfile stops at a guess."""
+        if os.fstat(self.name).st_size - os.lseek(self.name, 0, os.SEEK_CUR) > _MP3_TAIL:
+            raise _Unreadable("It goes on past the length that its header gives.")
+
     def take(self, frames: int | None = None) -> np.ndarray:
         """Return the next ``[frames, channels]`` floats, or as many as are left."""
         parts: list[np.ndarray] = []
         wanted = _UNKNOWN_LENGTH if frames is None else frames
+        if guessed := self.format == "MP3" and wanted >= self.frames - self.tell():
+            wanted = self.frames - self.tell()  # More would be decoded, and thrown away unseen.
         while not parts or (wanted and len(parts[-1])):
             parts.append(self.read(min(wanted, _READ_FRAMES), "float32", always_2d=True))
             wanted -= len(parts[-1])
+        if guessed:
+            self._check_end()
         samples = np.concatenate(parts)
         check_samples(samples)
         return samples
@@ -62,10 +76,14 @@ def _conversion(path: Path) -> str:
     return f"ffmpeg -i {source} {target}"
 
 
-def _check_length(audio: AudioFile, size: int) -> None:
+def _check_length(audio: AudioFile, size: int, head: bytes) -> None:
     """Refuse a file that ends before its header says."""
     sizes = re.findall(r"(?:data|SSND) *: (\d+) \(should be (\d+)\)", audio.extra_info)
     short = any(int(found) + 8 < int(claimed) < _PIPED_SIZE for claimed, found in sizes)
+    if audio.format == "NIST" and (stated := re.search(rb"\nsample_count -i (\d+)", head)):
+        short = audio.frames < int(
+            stated[1]
+        )  # A copy made as text loses bytes, and turns to noise.
     if audio.format == "FLAC" and 0 < audio.frames < _UNKNOWN_LENGTH:
         try:
             audio.seek(audio.frames - 1)
@@ -83,20 +101,26 @@ def open_audio(path: str | Path) -> Iterator[AudioFile]:
     """Open a file for reading. An error about it, within the block too, names the file."""
     path = Path(path)
     try:
-        with path.open("rb") as file:
+        with path.open("rb", buffering=0) as file:
             size = os.fstat(file.fileno()).st_size
             if path.is_file() and not size:
                 raise InputError("The file has no bytes, not even a header.")
+            head = b""
+            if path.is_file():
+                head = file.read(1024)
+                file.seek(0)
             # libsndfile closes a descriptor that it fails to open, so it gets its own.
             with AudioFile(os.dup(file.fileno())) as audio:
                 check_format(audio.samplerate, audio.channels)
-                _check_length(audio, size)
+                _check_length(audio, size, head)
                 yield audio
     except soundfile.LibsndfileError as error:
         raise InputError(
             f"{path}: {error.error_string} It is damaged, or in a format that libsndfile cannot "
             f"read, such as AAC or shorten SPHERE. Convert it with: {_conversion(path)}"
         ) from error
+    except _Unreadable as error:
+        raise InputError(f"{path}: {error} Convert it with: {_conversion(path)}") from error
     except OSError as error:
         raise InputError(f"{error.filename or path}: {error.strerror}.") from error
     except InputError as error:

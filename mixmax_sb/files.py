@@ -21,6 +21,7 @@ _WAVS = {"WAV", "WAVEX", "RF64"}
 _LOSSY = {"VORBIS", "OPUS", "MPEG_LAYER_I", "MPEG_LAYER_II", "MPEG_LAYER_III"}
 _BYTES = {"PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
 _WRITE_FRAMES = 1 << 16  # libvorbis puts a whole write on the stack
+_UPDATE_HEADER_NOW = 0x1060
 
 
 class Format(NamedTuple):
@@ -87,13 +88,15 @@ def _write(path: Path, like: Format, blocks: Iterable[np.ndarray], scale: float)
             frames += len(block)
             for start in range(0, len(block), _WRITE_FRAMES):
                 out.write(block[start : start + _WRITE_FRAMES] * np.float32(scale))
+        if not frames and like.container == "FLAC":  # Its encoder starts only on a write or this.
+            soundfile._snd.sf_command(out._file, _UPDATE_HEADER_NOW, soundfile._ffi.NULL, 0)
     try:  # Some encoders do not report a failed write.
         with open_audio(path) as written:
             if written.length() >= frames:
                 return float(peak)
     except InputError:
         pass
-    raise OSError("It came out short. Is the disk full?")
+    raise OSError("It came out short. Is the disk full?" if frames else "It would be empty.")
 
 
 def write_audio(target: Path, like: Format, blocks: Callable[[], Iterable[np.ndarray]]) -> None:

@@ -199,3 +199,16 @@ def test_a_full_disk_leaves_no_partial_file_and_keeps_the_old_one(tmp_path):
     done = python("-c", FULL_DISK, "wav", "flac", "ogg", "mp3", cwd=tmp_path)
     assert done.stdout.strip() == b"[1, 1, 1, 1]" and done.stderr.count(b"Cannot write") == 4
     assert list(old.parent.iterdir()) == [old] and len(read(old)) == 5
+
+
+def test_an_mp3_that_goes_on_past_its_stated_length_is_refused(tmp_path, caplog):
+    source = write(tmp_path / "a.mp3", pair()[0])
+    source.write_bytes(2 * source.read_bytes())
+    assert run(source, tmp_path / "b.wav") == 1
+    assert "goes on past" in caplog.text and not (tmp_path / "b.wav").exists()
+
+
+def test_an_empty_flac_file(tmp_path):
+    assert run(write(tmp_path / "a.wav", np.zeros(0)), tmp_path / "b.flac") == 0
+    assert run(tmp_path / "b.flac", tmp_path / "c.wav") == 0
+    assert len(read(tmp_path / "c.wav")) == 0

@@ -16,7 +16,7 @@ LEVELS = {"gmm": -16.24, "neural": -8.42, "papers": -12.28}
 def test_a_saved_model_gives_what_it_gave(name):
     time = np.arange(16000.0)
     chirps = np.sin(time**2 / 9e3) * np.sin(time / 900) ** 4 + 0.1 * np.sin(time**2)
-    assert decibels(enhance(load(RUNS / name / "model"), chirps)) == pytest.approx(
+    assert decibels(enhance(load(RUNS / name / "model"), chirps, None)) == pytest.approx(
         LEVELS[name], abs=0.05
     )
 

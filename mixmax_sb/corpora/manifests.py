@@ -21,8 +21,8 @@ class Entry(NamedTuple):
     id: str
     path: Path
     speaker: str
-    start: int
-    stop: int | None
+    start: int = 0
+    stop: int | None = None
 
 
 def _unique(pairs: list[tuple[str, Any]], path: Path) -> dict[str, Any]:
@@ -50,7 +50,7 @@ def _csv_rows(path: Path) -> Rows:
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}.") from error
     lines = [(number, cells) for number, cells in lines if any(cells)]
-    header = [name.lower() for name in lines[0][1]] if lines else []
+    header = [name.lower().replace(" ", "_") for name in lines[0][1]] if lines else []
     if "id" not in header:
         raise InputError(f"{path} needs a header line with an ID column; it has {header}.")
     pairs = []
@@ -80,7 +80,7 @@ def read_manifest(path: Path, data_root: str | Path | None, columns: Sequence[st
     if not rows:
         raise InputError(f"{path} lists no recordings.")
     entries = []
-    for name, row in rows.items():
+    for name, row in sorted(rows.items()):
         column = next((column for column in columns if row.get(column)), None)
         if column is None:
             raise InputError(f"{path}: {name} has no {' or '.join(columns)}, only {list(row)}.")
@@ -95,8 +95,12 @@ def read_manifest(path: Path, data_root: str | Path | None, columns: Sequence[st
 
 
 def read_transcripts(path: str | Path) -> dict[str, str]:
-    """Read lines of an ID, a tab or a space, and the words."""
-    lines = [line.split(maxsplit=1) for line in read_text(path).split("\n") if line.strip()]
-    if bare := [line[0] for line in lines if len(line) < 2]:
-        raise InputError(f"{path}: {bare[0]!r} has no words. A line is an ID, a tab and the words.")
-    return _unique([(name.strip('"'), words.strip()) for name, words in lines], Path(path))
+    """Read lines of an ID and its words, parted by a tab, or else a space, comma or semicolon."""
+    pairs = []
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        line = line.strip().rstrip(",;")
+        cells = line.split("\t") if "\t" in line else re.split(r"[\s,;]", line, maxsplit=1)
+        if line and len(cells) != 2:
+            raise InputError(f"{path}, line {number}: a line is an ID, one tab and the words.")
+        pairs += [(cells[0].strip('" '), cells[1].strip())] if line else []
+    return _unique(pairs, Path(path))

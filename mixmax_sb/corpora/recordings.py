@@ -11,10 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mixmax_sb.audio import find_audio, open_audio, read_audio, resample
-from mixmax_sb.corpora.manifests import read_manifest
+from mixmax_sb.corpora.manifests import Entry, read_manifest
 from mixmax_sb.errors import InputError
 
 Source = str | Path
+_FAULTS_SHOWN = 50
 
 
 class Recording(NamedTuple):
@@ -67,26 +68,51 @@ def is_manifest(source: Source) -> bool:
     return Path(source).suffix.lower() in (".json", ".csv", ".tsv") and not Path(source).is_dir()
 
 
-def read_recordings(
+def probe_all(entries: Iterable[Entry]) -> tuple[list[Recording], list[str]]:
+    """Return the recordings that can be read, and what is wrong with each other one."""
+    recordings, faults = [], []
+    for entry in entries:
+        try:
+            recordings.append(Recording.probe(*entry))
+        except InputError as error:
+            faults.append(str(error))
+    return recordings, faults
+
+
+def list_entries(
     source: Source, data_root: Source | None = None, columns: Sequence[str] = ("wav", "clean_wav")
-) -> list[Recording]:
+) -> list[Entry]:
     """List a folder's audio, one audio file, or a JSON or CSV manifest's first such column."""
     source = Path(source).expanduser()
     if is_manifest(source):
         entries = read_manifest(source, data_root, columns)
-        speakers = _speakers([entry.path for entry in entries])
-        return [
-            Recording.probe(entry.id, entry.path, entry.speaker or speaker, entry.start, entry.stop)
-            for entry, speaker in zip(entries, speakers, strict=True)
-        ]
+        pairs = zip(entries, _speakers([entry.path for entry in entries]), strict=True)
+        return [entry._replace(speaker=entry.speaker or speaker) for entry, speaker in pairs]
     if not source.is_dir():
-        return [Recording.probe(source.stem, source, source.stem)]
+        return [Entry(source.stem, source, source.stem)]
     if not (paths := find_audio(source)):
         raise InputError(f"{source} holds no audio files.")
     names = [path.relative_to(source).with_suffix("").as_posix() for path in paths]
     if len(set(names)) < len(names):
         names = [path.relative_to(source).as_posix() for path in paths]
-    return list(map(Recording.probe, names, paths, _speakers(paths)))
+    return list(map(Entry, names, paths, _speakers(paths)))
+
+
+def read_recordings(
+    source: Source, data_root: Source | None = None, columns: Sequence[str] = ("wav", "clean_wav")
+) -> list[Recording]:
+    """Return what ``list_entries`` finds, or raise an error that names the bad files."""
+    recordings, faults = probe_all(list_entries(source, data_root, columns))
+    if len(faults) > 1:
+        more = ["..."] * (len(faults) > _FAULTS_SHOWN)
+        faults = [
+            f"{len(faults)} recordings of {source} cannot be read:",
+            *faults[:_FAULTS_SHOWN],
+            *more,
+        ]
+    if faults:
+        raise InputError("\n".join(faults))
+    return recordings
 
 
 def shuffled(names: Iterable[str], seed: int) -> list[str]:

@@ -7,7 +7,15 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from mixmax_sb.audio import find_audio
-from mixmax_sb.corpora.recordings import Recording, Source, is_manifest, read_recordings, shuffled
+from mixmax_sb.corpora.manifests import Entry
+from mixmax_sb.corpora.recordings import (
+    Recording,
+    Source,
+    is_manifest,
+    list_entries,
+    probe_all,
+    shuffled,
+)
 from mixmax_sb.errors import InputError, choose
 
 logger = logging.getLogger(__name__)
@@ -21,7 +29,7 @@ def _of_sex(speakers: Iterable[str], sex: str, seed: int) -> list[str]:
     return shuffled({speaker for speaker in speakers if speaker.lower().startswith(sex)}, seed)
 
 
-def _read_folder(folder: Path, split: str, seed: int) -> list[Recording]:
+def _read_folder(folder: Path, split: str, seed: int) -> list[Entry]:
     found: dict[str, tuple[Path, str, str]] = {}
     for path in find_audio(folder):
         if speaker := _SPEAKER.fullmatch(path.absolute().parent.name.lower()):
@@ -43,7 +51,7 @@ def _read_folder(folder: Path, split: str, seed: int) -> list[Recording]:
         logger.warning(
             "%s has no TRAIN and TEST: a third of its speakers are the test set.", folder
         )
-    return [Recording.probe(n, path, s) for n, (path, s, _) in sorted(found.items()) if s in wanted]
+    return [Entry(n, path, s) for n, (path, s, _) in sorted(found.items()) if s in wanted]
 
 
 def read_timit(
@@ -54,7 +62,7 @@ def read_timit(
     sentences: int | None = None,
     seed: int = 0,
 ) -> list[Recording]:
-    """List a split of TIMIT, and log what was used.
+    """List a split of TIMIT, and log what was used and each damaged file that was not.
 
     Arguments
     ---------
@@ -68,11 +76,14 @@ def read_timit(
         How many sentences of each sex to choose, spread evenly over the speakers.
     """
     title, source = choose("split", split, _SPLITS), Path(source).expanduser()
-    found = (
-        read_recordings(source, data_root)
+    entries = (
+        list_entries(source, data_root)
         if is_manifest(source)
         else _read_folder(source, split, seed)
     )
+    found, faults = probe_all(entries)
+    if faults:  # as in some copies of the public sample
+        logger.warning("%d damaged TIMIT files are left out:\n%s", len(faults), "\n".join(faults))
     by_speaker: dict[str, dict[str, Recording]] = {}
     for recording in found:
         by_speaker.setdefault(recording.speaker, {})[recording.id] = recording

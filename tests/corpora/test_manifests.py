@@ -74,6 +74,11 @@ def test_transcripts(tmp_path):
         "a\tIt's  so \r\n\r\nb two words".encode("utf-8-sig")
     )
     assert read_transcripts(path) == {"a": "It's  so", "b": "two words"}
+    path.write_text('a;so, so\nb c\t"two"\n;;\n')
+    assert read_transcripts(path) == {"a": "so, so", "b c": '"two"'}
+    path.write_text("a\twords\ta remark")
+    with pytest.raises(InputError, match="line 1"):
+        read_transcripts(path)
 
 
 def test_validation_holds_out_whole_speakers(tmp_path):

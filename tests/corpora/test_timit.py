@@ -67,4 +67,13 @@ def test_another_corpus_is_refused(corpus):
 
 @real_audio
 def test_the_public_sample():
-    assert [len(read_timit(DATA / "timit-sample", split=s)) for s in ("train", "test")] == [100, 60]
+    train, test = (
+        {r.speaker for r in read_timit(DATA / "timit-sample", split=s)} for s in ("train", "test")
+    )
+    assert (len(train), len(test), train & test) == (10, 6, set())
+
+
+def test_a_file_that_lost_a_byte_is_named_and_left_out(tmp_path, caplog):
+    damaged = ldc(tmp_path) / "TEST/DR1/MEAA0/SA1.WAV"
+    damaged.write_bytes(damaged.read_bytes()[:-1])
+    assert len(read_timit(tmp_path, split="test")) == 11 and str(damaged) in caplog.text
