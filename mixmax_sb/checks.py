@@ -54,6 +54,22 @@ def check_samples(samples: Array) -> None:
     raise InputError(f"The audio has samples beyond {MAX_AMPLITUDE:.0e}; full scale is 1.")
 
 
+@compiled
+def _last_sound(bits: Array) -> int:
+    """It reads bits, since a comparison of floats in a loop may take NaN for zero."""
+    end = len(bits)
+    while end > 512 and not _largest(bits[end - 512 : end]):
+        end -= 512
+    while end and not _largest(bits[end - 1 : end]):
+        end -= 1
+    return end
+
+
+def sounding_length(samples: np.ndarray) -> int:
+    """Return the length of float32 ``[samples, channels]`` without the zeros at their end."""
+    return -(-_last_sound(samples.reshape(-1).view(np.int32)) // samples.shape[1])
+
+
 def as_batch(audio: torch.Tensor) -> torch.Tensor:
     """Return ``[batch, time]`` or ``[batch, time, channels]`` floats in the second shape."""
     if not isinstance(audio, torch.Tensor):
@@ -84,6 +100,12 @@ def without_padding(batch: torch.Tensor, lengths: torch.Tensor | None) -> torch.
     if not batch.is_cpu or batch.requires_grad:
         beyond = torch.arange(batch.shape[1], device=batch.device) >= ends.to(batch.device)[:, None]
         return batch.masked_fill(beyond[..., None], 0)
+    samples = batch.float().contiguous().numpy()
+    if not any(
+        x[end:].size and sounding_length(x[end:])
+        for x, end in zip(samples, ends.tolist(), strict=True)
+    ):
+        return batch
     batch = batch.clone()
     for recording, end in zip(batch, ends.tolist(), strict=True):
         recording[end:] = 0

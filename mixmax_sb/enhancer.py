@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from mixmax_sb.checks import check_format, check_samples
+from mixmax_sb.checks import check_format, check_samples, sounding_length
 from mixmax_sb.errors import InputError
 from mixmax_sb.maths.bands import LOG_BIAS
 from mixmax_sb.maths.cellwise import cellwise, fusion, hold
-from mixmax_sb.maths.compiling import BLOCK, compiled
+from mixmax_sb.maths.compiling import BLOCK
 from mixmax_sb.maths.primitives import Array, exp, formula
 from mixmax_sb.stages.adaptation import Adaptation
 from mixmax_sb.stages.base import Frames
@@ -65,15 +65,6 @@ class Estimates(NamedTuple):
 @formula
 def _noise_power(mean: Array, channel: Array, bias: Array) -> Array:
     return exp(mean - bias) * channel
-
-
-@compiled
-def _sounding_length(values: Array) -> int:
-    """It reads the samples' bits, since a comparison of floats here may take NaN for zero."""
-    end = len(values)
-    while end and values[end - 1] & 0x7FFFFFFF == 0:
-        end -= 1
-    return end
 
 
 class Enhancer(torch.nn.Module):
@@ -152,13 +143,13 @@ class Enhancer(torch.nn.Module):
         enhanced = self.stft.synthesise(samples, spectra, gain, hop)
         if type(samples) is not np.ndarray:
             return enhanced * ((samples != 0).any(-1, keepdim=True).flip(1).cumsum(1).flip(1) > 0)
-        enhanced[_length_without_padding(samples) :] = 0
+        enhanced[sounding_length(samples) :] = 0
         return enhanced
 
     def _on_loops(self, batch: np.ndarray, job: Job) -> np.ndarray:
         out, tasks = np.empty_like(batch), []
         for samples, enhanced in zip(batch, out, strict=True):
-            length = _length_without_padding(samples)
+            length = sounding_length(samples)
             enhanced[length:] = 0
             tasks += [
                 (samples[r], enhanced[r], keep) for r, keep in self.spans(length, job.sample_rate)
@@ -220,7 +211,3 @@ class Enhancer(torch.nn.Module):
         times = torch.arange(len(power)) * (hop / job.sample_rate)
         frequencies = torch.arange(power.shape[1]) * (job.sample_rate / (2 * hop))
         return Estimates(presence, noise, power, times, frequencies)
-
-
-def _length_without_padding(samples: np.ndarray) -> int:
-    return -(-_sounding_length(samples.reshape(-1).view(np.int32)) // samples.shape[1])

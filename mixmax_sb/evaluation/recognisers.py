@@ -63,5 +63,8 @@ class WhisperRecogniser(Recogniser):
         states = self.host.forward_encoder(self.host._get_mel(wav))
         tokens = self._TOKENS_PER_SECOND * (1 + wav.shape[1] / 16000)
         self.search.max_decode_ratio = tokens / states.shape[1]
-        best = self.search(states, wav.new_ones(1))[0][0]
+        with torch.autocast(
+            wav.device.type, enabled=False
+        ):  # It would cast weights for each token.
+            best = self.search(states.float(), wav.new_ones(1))[0][0]
         return str(self.host.tokenizer.decode(best, skip_special_tokens=True))
