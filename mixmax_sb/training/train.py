@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import tempfile
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
@@ -12,10 +13,11 @@ import torch
 from speechbrain.utils import distributed
 
 from mixmax_sb.atomic import atomic, write_text
-from mixmax_sb.checkpoint import save_model
+from mixmax_sb.checkpoint import load_model, save_model
 from mixmax_sb.corpora.recordings import Recording, hold_out, read_recordings
 from mixmax_sb.enhancer import Enhancer
 from mixmax_sb.errors import InputError
+from mixmax_sb.interface import MixMaxEnhancement
 from mixmax_sb.recipe import Recipe, rank_and_size
 from mixmax_sb.settings import Document, listed
 from mixmax_sb.training.gmm_phase import GmmPhase, SpeechBatches
@@ -58,13 +60,25 @@ def _summary(sources: Sources) -> dict[str, Any]:
 def _check_resumable(path: Path, identity: dict[str, Any]) -> None:
     identity = json.loads(json.dumps(identity))
     before = json.loads(path.read_text()) if path.exists() else identity
-    changed = [name for name in identity if before.get(name) != identity[name]]
+    changed = [name for name in identity if (before.get(name) or None) != (identity[name] or None)]
     if changed and any(path.parent.glob("*/CKPT+*")):
         raise InputError(
             f"{path.parent} holds a run with another {', '.join(changed)}. Resume it with its own "
             "settings, or choose another --output_folder."
         )
     distributed.ddp_barrier()
+
+
+def _start_from(source: str, enhancer: Enhancer) -> dict[str, Any]:
+    """Take over a model's weights, and return the record of its training if that is at hand."""
+    if not source:
+        return {}
+    model = MixMaxEnhancement.from_hparams(source, run_opts={"device": "cpu"})
+    with tempfile.TemporaryDirectory() as scratch:  # through a file, for its strict checks
+        save_model(model.enhancer, path := Path(scratch, "start_from.ckpt"))
+        load_model(enhancer, path)
+    record = Path(source, "training.json")
+    return json.loads(record.read_text()) if record.is_file() else {}
 
 
 def _descend(
@@ -104,6 +118,7 @@ def train(recipe: Recipe) -> Path:
     descends = bool(list(enhancer.parameters())) and getattr(settings, "gradient_epochs", 0) > 0
     if (gmm is not None and settings.em_epochs < 1) or (gmm is None and not descends):
         raise InputError("There is nothing to train: the number of epochs must be at least 1.")
+    earlier = _start_from(getattr(settings, "start_from", ""), enhancer)
     folder = recipe.output_folder(_MARK)
     speech = [settings.corpus(source, settings.data_root) for source in listed(settings.speech)]
     noise = [
@@ -141,9 +156,9 @@ def train(recipe: Recipe) -> Path:
 
     if distributed.if_main_process():
         record = {
-            "command": recipe.command,
+            "command": "\n".join(filter(None, [earlier.get("command"), recipe.command])),
             "data": summary,
-            "minutes": round(seconds / 60, 1),
+            "minutes": round(earlier.get("minutes", 0) + seconds / 60, 1),
             "device": recipe.run_opts.device,
             "threads": torch.get_num_threads() * rank_and_size()[1],
             "last epoch": {name: history.epochs[-1] for name, history in histories.items()},

@@ -5,7 +5,7 @@ import pytest
 import torch
 from helpers import command, enhance, pair, si_sdr, torchrun, weights
 
-from mixmax_sb import MixMaxEnhancement
+from mixmax_sb import MixMaxEnhancement, bundled_model
 from mixmax_sb.training import gmm_phase
 from mixmax_sb.training.gradient_phase import GradientPhase
 
@@ -119,3 +119,12 @@ def test_a_corrupt_file_is_named(corpus, tmp_path, capsys):
     (speech / "bad.wav").write_text("no audio")
     assert command("train", f"--speech={speech}", f"--output_folder={tmp_path}/run") == 1
     assert "bad.wav" in capsys.readouterr().err
+
+
+def test_fine_tuning_starts_from_the_given_weights(corpus, tmp_path):
+    line = "train", "neural", f"--speech={corpus}/clean", f"--noise={corpus}/noise", *SMALL
+    start = "--start_from=neural", "--learning_rate=1e-6"
+    assert command(*line, *start, f"--output_folder={tmp_path}/a") == 0
+    bundled = torch.load(f"{bundled_model('neural')}/model.ckpt")["weights"]
+    assert torch.allclose(weights(tmp_path / "a")["head.weight"], bundled["head.weight"], atol=1e-4)
+    assert command(*line, *start, "--units=16", f"--output_folder={tmp_path}/b") == 1

@@ -14,6 +14,7 @@ ckpt_interval_minutes: 5.0
 
 system: neural  # a file, or the name of one in systems/
 settings: {}  # changes to it; an option such as --units=256 lands here
+start_from: ""  # a model of that system to fine-tune, such as neural; by default random weights
 
 gradient_epochs: 50
 steps_per_epoch: 300
