@@ -8,7 +8,7 @@ import pytest
 from helpers import ROOT, command, decibels, enhance, load, write
 
 RUNS = ROOT / "tests" / "format1"
-LEVELS = {"gmm": -16.24, "neural": -8.42, "papers": -12.28}
+LEVELS = {"gmm": -8.8, "neural": -8.34, "papers": -12.28}
 """Of each model's output in dB, when it was saved."""
 
 

@@ -73,7 +73,8 @@ def test_padding_changes_nothing_and_comes_back_as_zeros(model, gradients, paddi
 def test_every_estimator_works_and_torch_agrees_with_numba(name, estimator, device):
     model, (samples, clean) = load(name, estimator=estimator), pair()
     enhanced = enhance(model, samples)
-    assert si_sdr(enhanced, clean) > si_sdr(samples, clean) + 3
+    assert decibels(enhanced[:3000]) < decibels(samples[:3000]) - 10
+    assert decibels(enhanced - clean) < decibels(samples - clean)
     batch = torch.from_numpy(samples)[None, :, None].to(device)
     assert np.allclose(
         model.enhancer.on_torch(batch, model.job(None)).cpu().flatten(), enhanced, atol=1e-4

@@ -25,7 +25,7 @@ def mean_pesq(run, pairs):
 
 @pytest.mark.parametrize(
     ("name", "step", "least"),
-    [("voicebank", 1, (2.7, 2.8)), ("dns", 1, (2.11, 2.3)), ("noizeus", 7, (2.22, 2.28))],
+    [("voicebank", 1, (2.7, 2.9)), ("dns", 1, (2.11, 2.3)), ("noizeus", 7, (2.22, 2.28))],
 )
 def test_pesq(model, name, step, least):
     found = mean_pesq(lambda y, rate: enhance(model, y, rate), real_pairs(name, step))
@@ -65,6 +65,11 @@ def clipped(y, x):
 )
 def test_awkward_recordings_still_gain(model, pairs, change):
     assert mean_gain(model, [change(*pair) for pair in pairs]) >= 2.5
+
+
+def test_a_second_of_unbroken_speech_still_gains(model, pairs):
+    cut = [without_pauses(*pair) for pair in pairs]
+    assert mean_gain(model, [(y[:16000], x[:16000]) for y, x in cut]) >= 2.5
 
 
 def test_digital_silence_stays_silent_and_changes_little(model, pairs):

@@ -93,8 +93,12 @@ def _noise_votes(
 
 
 @formula
-def _noise_power(votes: Array, weight: Array, bias: Array) -> Array:
-    return exp(votes / weight + bias)
+def _noise_power(votes: Array, weight: Array, bias: Array, heard: Array) -> Array:
+    """In under two seconds of sound the floor may well be speech, so the noise is set lower.
+
+    ``heard`` is a half at the ends of a long recording, and a third in one of a second.
+    """
+    return exp(votes / weight + bias - 14.0 * maximum(0.48 - heard, 0.0))
 
 
 @formula
@@ -168,7 +172,9 @@ class LocalAdaptation(Adaptation):
         threshold = self._CAUSAL_THRESHOLD if timeline.causal else self._THRESHOLD
         weight, votes = cellwise(_noise_votes, blocks, rise, broad_rise, threshold)
         means = (timeline.average(x, self.noise_seconds) for x in (votes, weight))
-        return cellwise(_noise_power, *means, self._BIAS)
+        # A stream is always short at first. There the gain rule holds back instead.
+        heard = 1.0 if timeline.causal else timeline.heard(self.noise_seconds)
+        return cellwise(_noise_power, *means, self._BIAS, heard)
 
     def forward(self, frames: Frames, timeline: Timeline, clip: Frames | None = None) -> Scene:
         """Estimate them for every block of frames."""

@@ -73,8 +73,13 @@ class Prior(Stage):
 
     @tables
     def axes(self) -> Whitening:
-        """The subbands' axes, for the multidimensional estimator."""
-        return whitening(self.subband_correlations())
+        """The subbands' axes, for the multidimensional estimator.
+
+        A subband takes the mean of its bins' log odds. Their sum would be far too sure, since
+        the priors have seen the same frame.
+        """
+        axes = whitening(self.subband_correlations())
+        return axes._replace(total=Matrix(axes.total.values * axes.share))
 
     @tables
     def _bands(self) -> tuple[Bands, Matrix]:
