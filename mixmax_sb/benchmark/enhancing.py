@@ -94,6 +94,7 @@ def cores(bench: Bench) -> list[Table]:
     model, source, out = bench.model(), bench.folder / "noisy", bench.folder / "enhanced"
     chosen = [bench.utterances[i % len(bench.utterances)] for i in range(128)]
     batch = batch_pad_right([torch.from_numpy(samples) for samples in chosen[:32]])
+    tens = bench.audio(320).reshape(32, -1)
     source.mkdir(exist_ok=True)
     for index, samples in enumerate(chosen):
         soundfile.write(source / f"{index}.wav", samples, RATE)
@@ -107,6 +108,7 @@ def cores(bench: Bench) -> list[Table]:
 
     work: dict[str, tuple[Call, list[np.ndarray]]] = {
         "padded batch of 32": (partial(model.enhance_batch, *batch), chosen[:32]),
+        "32 utterances of 10 s": (partial(model.enhance_batch, torch.from_numpy(tens)), list(tens)),
         "folder of 128 WAV files": (folder, chosen),
         "one recording of 10 min": (bench.call(model, long := bench.audio(600)), [long]),
     }
