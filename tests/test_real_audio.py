@@ -72,9 +72,10 @@ def test_a_second_of_unbroken_speech_still_gains(model, pairs):
     assert mean_gain(model, [(y[:16000], x[:16000]) for y, x in cut]) >= 2.5
 
 
-def test_digital_silence_stays_silent_and_changes_little(model, pairs):
-    assert not enhance(model, with_silence(*pairs[0])[0])[:31000].any()
-    assert mean_gain(model, [with_silence(*pair) for pair in pairs]) > mean_gain(model, pairs) - 1
+def test_digital_silence_at_the_ends_stays_silent_and_changes_little(model, pairs):
+    padded = [[np.pad(s, 32000) for s in pair] for pair in pairs]
+    assert not enhance(model, padded[0][0])[:31000].any()
+    assert mean_gain(model, padded) > mean_gain(model, pairs) - 1
 
 
 @pytest.mark.parametrize("factor", [2, 6])

@@ -14,6 +14,7 @@ from mixmax_sb.maths.primitives import (
     formula,
     log,
     maximum,
+    minimum,
     sigmoid,
     sqrt,
 )
@@ -98,7 +99,8 @@ def _noise_power(votes: Array, weight: Array, bias: Array, heard: Array) -> Arra
 
     ``heard`` is a half at the ends of a long recording, and a third in one of a second.
     """
-    return exp(votes / weight + bias - 14.0 * maximum(0.48 - heard, 0.0))
+    log_power = votes / weight + bias
+    return exp(minimum(log_power, log_power - 14.0 * (0.48 - heard)))
 
 
 @formula
