@@ -2,6 +2,7 @@ import sys
 
 import hypothesis
 import pytest
+import torch
 from helpers import command, load, pair, write
 from speechbrain.utils.importutils import LazyModule
 
@@ -15,6 +16,11 @@ hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None
 )
 hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    torch.manual_seed(0)
 
 
 @pytest.fixture(params=["gmm", "neural"])
