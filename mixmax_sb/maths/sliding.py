@@ -29,6 +29,8 @@ def _mean(
         counts, shape, total = weights[first:stop], taps[first + before - centre :], 0.0
         for i in range(len(counts)):
             shares[i] = shape[i] * counts[i, 0]
+        # Summed apart: in a loop that stores, the order would depend on where the arrays lie.
+        for i in range(len(counts)):
             total += shares[i]
         for f in range(0, bins, lanes.WIDE):
             mean = zero
