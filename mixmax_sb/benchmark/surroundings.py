@@ -32,7 +32,12 @@ def em(bench: Bench) -> list[Table]:
         stft.analyse(bench.audio(600)[:, None], stft.hop(RATE))[1].power
     ).log()
     theirs = mixture.GaussianMixture(
-        _COMPONENTS, covariance_type="diag", init_params="random_from_data", max_iter=1
+        _COMPONENTS,
+        covariance_type="diag",
+        init_params="random_from_data",
+        max_iter=1,
+        reg_covar=0.01,
+        random_state=0,
     )
     ours = Em(SpeechGmm(stft, _COMPONENTS))
     ours.start(frames[:5000], 0)
