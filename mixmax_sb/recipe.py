@@ -1,7 +1,9 @@
 """What every recipe does first: read its YAML and its command line."""
 
+import gc
 import os
 import shlex
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -143,6 +145,10 @@ class Recipe:
 
     def __exit__(self, *_: object) -> None:
         if distributed.is_distributed_initialized():
+            # A gloo thread that frees its last tensor while Python exits aborts the process. So
+            # let go of the DDP wrappers, which keep the group alive, and let the threads finish.
+            gc.collect()
+            time.sleep(0.5)
             torch.distributed.destroy_process_group()
 
     def output_folder(self, mark: str, result: str | None = None) -> Path:
