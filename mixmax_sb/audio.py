@@ -81,9 +81,8 @@ def _check_length(audio: AudioFile, size: int, head: bytes) -> None:
     sizes = re.findall(r"(?:data|SSND) *: (\d+) \(should be (\d+)\)", audio.extra_info)
     short = any(int(found) + 8 < int(claimed) < _PIPED_SIZE for claimed, found in sizes)
     if audio.format == "NIST" and (stated := re.search(rb"\nsample_count -i (\d+)", head)):
-        short = audio.frames < int(
-            stated[1]
-        )  # A copy made as text loses bytes, and turns to noise.
+        # A copy made as text loses bytes, and turns to noise.
+        short = audio.frames < int(stated[1])
     if audio.format == "FLAC" and 0 < audio.frames < _UNKNOWN_LENGTH:
         try:
             audio.seek(audio.frames - 1)
@@ -103,10 +102,10 @@ def open_audio(path: str | Path) -> Iterator[AudioFile]:
     try:
         with path.open("rb", buffering=0) as file:
             size = os.fstat(file.fileno()).st_size
-            if path.is_file() and not size:
-                raise InputError("The file has no bytes, not even a header.")
             head = b""
             if path.is_file():
+                if not size:
+                    raise InputError("The file has no bytes, not even a header.")
                 head = file.read(1024)
                 file.seek(0)
             # libsndfile closes a descriptor that it fails to open, so it gets its own.

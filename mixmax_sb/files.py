@@ -118,6 +118,11 @@ def write_audio(target: Path, like: Format, blocks: Callable[[], Iterable[np.nda
         ) from error
 
 
+def write_float_wav(target: Path, samples: np.ndarray, rate: int) -> None:
+    """Write one channel atomically, as floats, which never clip."""
+    write_audio(target, Format(rate, 1, "FLOAT", "FILE", "WAV", {}), lambda: [samples])
+
+
 def read_spans(audio: AudioFile, enhancer: Enhancer) -> Iterator[tuple[np.ndarray, slice]]:
     """Yield each of the enhancer's spans with its context, and the part of that to keep."""
     held, origin = audio.take(0), 0

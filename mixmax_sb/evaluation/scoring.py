@@ -16,7 +16,7 @@ from speechbrain.utils.metric_stats import MetricStats
 from mixmax_sb.evaluation.cases import Audio, Case
 from mixmax_sb.evaluation.measures import Measure, Unscorable
 from mixmax_sb.evaluation.systems import UNPROCESSED
-from mixmax_sb.files import Format, write_audio
+from mixmax_sb.files import write_float_wav
 from mixmax_sb.interface import MixMaxEnhancement
 
 
@@ -80,10 +80,9 @@ class Scorer:
                 except Unscorable as reason:
                     scores[system].failures[name] = str(reason)
         if self.audio_folder:
-            like = Format(audio.rate, 1, "FLOAT", "FILE", "WAV", {})
             for system, output in outputs.items():
                 parts = map(
                     _file_name, (system, case.condition, *f"{case.clean.id}.wav".split("/"))
                 )
-                write_audio(self.audio_folder.joinpath(*parts), like, partial(list, [output]))
+                write_float_wav(self.audio_folder.joinpath(*parts), output, audio.rate)
         return list(scores.values())

@@ -11,7 +11,7 @@ from speechbrain.utils import distributed
 from mixmax_sb.atomic import atomic, write_text
 from mixmax_sb.evaluation.evaluate import evaluate
 from mixmax_sb.evaluation.results import Results
-from mixmax_sb.files import Format, write_audio
+from mixmax_sb.files import write_float_wav
 from mixmax_sb.recipe import Recipe
 from mixmax_sb.settings import parse
 from mixmax_sb.tables import markdown
@@ -29,12 +29,11 @@ class Experiment:
 
     def write(self, name: str, signals: Callable[[], Any]) -> Path:
         """Write pairs of a name and samples into a new folder, and return it."""
-        like = Format(RATE, 1, "FLOAT", "FILE", "WAV", {})
 
         def save() -> None:
             with atomic(self.folder / name) as folder:
                 for stem, samples in signals():
-                    write_audio(folder / f"{stem}.wav", like, partial(list, [samples]))
+                    write_float_wav(folder / f"{stem}.wav", samples, RATE)
 
         distributed.run_on_main(save)
         return self.folder / name
