@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, Any
 from mixmax_sb.errors import InputError
 
 if TYPE_CHECKING:
-    from mixmax_sb.front_end import FrontEnd, attach, detach
-    from mixmax_sb.interface import MixMaxEnhancement
+    from mixmax_sb.inference.front_end import FrontEnd, attach, detach
+    from mixmax_sb.inference.interface import MixMaxEnhancement
     from mixmax_sb.resources import bundled_model
 
 __all__ = ["FrontEnd", "InputError", "MixMaxEnhancement", "attach", "bundled_model", "detach"]
 
 # Imported on first use, so that the command's --help does not wait for torch.
 _HOMES = {
-    "MixMaxEnhancement": "interface",
-    "FrontEnd": "front_end",
-    "attach": "front_end",
-    "detach": "front_end",
+    "MixMaxEnhancement": "inference.interface",
+    "FrontEnd": "inference.front_end",
+    "attach": "inference.front_end",
+    "detach": "inference.front_end",
     "bundled_model": "resources",
 }
 

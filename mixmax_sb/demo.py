@@ -7,7 +7,7 @@ import numpy as np
 import soundfile
 from scipy import signal
 
-from mixmax_sb.cli import main
+from mixmax_sb.cli.main import main
 
 _VOWELS = (
     (730, 1090, 2440),

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from mixmax_sb.checks import check_format, check_samples, sounding_length
 from mixmax_sb.errors import InputError
+from mixmax_sb.limits import check_format, check_samples, sounding_length
 from mixmax_sb.maths.bands import LOG_BIAS
 from mixmax_sb.maths.cellwise import cellwise, fusion, hold
 from mixmax_sb.maths.compiling import BLOCK

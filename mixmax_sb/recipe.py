@@ -15,8 +15,8 @@ import torch
 from speechbrain.utils import distributed
 from speechbrain.utils.run_opts import RunOptions
 
-from mixmax_sb.atomic import refuse_existing, write_text
 from mixmax_sb.errors import InputError, choose
+from mixmax_sb.media.atomic import refuse_existing, write_text
 from mixmax_sb.settings import Document, parse, tag_of
 
 _RUN_OPTIONS = {field.name for field in fields(RunOptions)}

@@ -12,8 +12,8 @@ from ruamel.yaml.comments import CommentedMap
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from mixmax_sb.errors import InputError, choose
+from mixmax_sb.media.text import read_text
 from mixmax_sb.resources import find_hparams
-from mixmax_sb.text import read_text
 
 
 def _yaml() -> YAML:

@@ -2,7 +2,7 @@
 
 import sys
 
-from mixmax_sb.cli import main
+from mixmax_sb.cli.main import main
 
 if __name__ == "__main__":
     sys.exit(main(["train", *sys.argv[1:]]))

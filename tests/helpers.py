@@ -12,7 +12,7 @@ import soundfile
 import torch
 
 from mixmax_sb import MixMaxEnhancement
-from mixmax_sb.cli import main
+from mixmax_sb.cli.main import main
 from mixmax_sb.demo import synthetic_noise, synthetic_speech
 
 ROOT = Path(__file__).parent.parent

@@ -185,7 +185,7 @@ def test_nothing_is_overwritten_unasked(tmp_path):
 
 FULL_DISK = """
 import resource, signal, sys
-from mixmax_sb.cli import main
+from mixmax_sb.cli.main import main
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
 main(["enhance", "a.wav", "-o", "warm.wav"])
 resource.setrlimit(resource.RLIMIT_FSIZE, (6000, 6000))

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mixmax_sb import InputError
+from mixmax_sb.cli.pcm import stream_pcm
 from mixmax_sb.demo import synthetic_noise
-from mixmax_sb.pcm import stream_pcm
 from mixmax_sb.stages.timeline import CausalTimeline
 
 

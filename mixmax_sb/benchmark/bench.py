@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from mixmax_sb.audio import resample
 from mixmax_sb.benchmark.timing import Call
 from mixmax_sb.corpora.recordings import read_recordings
 from mixmax_sb.errors import InputError
-from mixmax_sb.interface import MixMaxEnhancement
+from mixmax_sb.inference.interface import MixMaxEnhancement
+from mixmax_sb.media.audio import resample
 from mixmax_sb.recipe import Recipe
 
 RATE = 16000

@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from mixmax_sb.atomic import write_text
 from mixmax_sb.benchmark import enhancing, surroundings
 from mixmax_sb.benchmark.bench import Bench
 from mixmax_sb.benchmark.timing import machine, threads
 from mixmax_sb.errors import InputError, choose
+from mixmax_sb.media.atomic import write_text
+from mixmax_sb.media.tables import markdown
 from mixmax_sb.recipe import Recipe
 from mixmax_sb.settings import listed
-from mixmax_sb.tables import markdown
 
 _MARK, _RESULT = "benchmark.yaml", "benchmark.md"
 _SECTIONS = {

@@ -13,11 +13,11 @@ from speechbrain.utils.data_utils import batch_pad_right
 from mixmax_sb.benchmark.bench import RATE, Bench
 from mixmax_sb.benchmark.peers import PEERS, as_pcm, logmmse, rnnoise_stream, speex
 from mixmax_sb.benchmark.timing import Call, interleaved, peak_megabytes, seconds, threads
-from mixmax_sb.folders import FolderRun, plan
-from mixmax_sb.interface import MixMaxEnhancement
+from mixmax_sb.cli.folders import FolderRun, plan
+from mixmax_sb.inference.interface import MixMaxEnhancement
+from mixmax_sb.media.tables import Table
 from mixmax_sb.settings import variant
 from mixmax_sb.stages.estimators import ESTIMATORS
-from mixmax_sb.tables import Table
 from mixmax_sb.training.train import train
 
 _MODELS = "gmm", "neural"

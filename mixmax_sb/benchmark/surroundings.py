@@ -17,9 +17,9 @@ from speechbrain.nnet.RNN import GRU
 from mixmax_sb.benchmark.bench import RATE, Bench
 from mixmax_sb.benchmark.timing import Call, interleaved, seconds
 from mixmax_sb.errors import need
-from mixmax_sb.front_end import attach
+from mixmax_sb.inference.front_end import attach
+from mixmax_sb.media.tables import Table
 from mixmax_sb.stages import SpeechGmm
-from mixmax_sb.tables import Table
 from mixmax_sb.training.em import Em
 
 _COMPONENTS = 32

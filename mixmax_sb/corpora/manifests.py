@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mixmax_sb.errors import InputError
-from mixmax_sb.text import read_text
+from mixmax_sb.media.text import read_text
 
 Rows = dict[str, dict[str, Any]]
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixmax_sb.audio import find_audio, open_audio, read_audio, resample
 from mixmax_sb.corpora.manifests import Entry, read_manifest
 from mixmax_sb.errors import InputError
+from mixmax_sb.media.audio import find_audio, open_audio, read_audio, resample
 
 Source = str | Path
 _FAULTS_SHOWN = 50

@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from mixmax_sb.audio import find_audio
 from mixmax_sb.corpora.manifests import Entry
 from mixmax_sb.corpora.recordings import (
     Recording,
@@ -17,6 +16,7 @@ from mixmax_sb.corpora.recordings import (
     shuffled,
 )
 from mixmax_sb.errors import InputError, choose
+from mixmax_sb.media.audio import find_audio
 
 logger = logging.getLogger(__name__)
 

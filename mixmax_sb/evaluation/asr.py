@@ -12,17 +12,17 @@ import torch
 from speechbrain.utils import distributed
 from speechbrain.utils.edit_distance import wer_details_for_batch
 
-from mixmax_sb.atomic import write_text
 from mixmax_sb.corpora.manifests import read_transcripts
 from mixmax_sb.corpora.recordings import read_recordings
 from mixmax_sb.errors import InputError, choose
 from mixmax_sb.evaluation.cases import Case, mixed_cases
 from mixmax_sb.evaluation.parallel import map_in_parallel
 from mixmax_sb.evaluation.systems import load_systems
-from mixmax_sb.front_end import front_end_for
+from mixmax_sb.inference.front_end import front_end_for
+from mixmax_sb.media.atomic import write_text
+from mixmax_sb.media.tables import Table, markdown, write_csv
 from mixmax_sb.recipe import Recipe
 from mixmax_sb.settings import listed
-from mixmax_sb.tables import Table, markdown, write_csv
 
 _MARK, _RESULT = "asr.yaml", "wer.md"
 _RATE, _RESAMPLES = 16000, 10_000

@@ -8,7 +8,6 @@ from typing import Any
 
 from speechbrain.utils import distributed
 
-from mixmax_sb.atomic import write_text
 from mixmax_sb.corpora.recordings import is_manifest, read_recordings
 from mixmax_sb.errors import InputError, choose, need
 from mixmax_sb.evaluation.cases import Case, mixed_cases, paired_cases
@@ -18,9 +17,10 @@ from mixmax_sb.evaluation.report import plot_curves, write_report
 from mixmax_sb.evaluation.results import Results
 from mixmax_sb.evaluation.scoring import Scorer
 from mixmax_sb.evaluation.systems import load_systems
+from mixmax_sb.media.atomic import write_text
+from mixmax_sb.media.tables import markdown, write_csv
 from mixmax_sb.recipe import Recipe
 from mixmax_sb.settings import listed
-from mixmax_sb.tables import markdown, write_csv
 
 logger = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.signal import get_window
 
-from mixmax_sb.audio import resample
 from mixmax_sb.errors import need
+from mixmax_sb.media.audio import resample
 
 _PESQ_SECONDS = 40  # The reference code overruns its table of 50 utterances on longer speech.
 _BAND_IMPORTANCE = np.array([

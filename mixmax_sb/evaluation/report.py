@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import soundfile
 
-from mixmax_sb.atomic import write_text
 from mixmax_sb.errors import need
 from mixmax_sb.evaluation.results import Results
 from mixmax_sb.evaluation.scoring import Scorer
 from mixmax_sb.evaluation.systems import UNPROCESSED
-from mixmax_sb.figures import figure, literal
+from mixmax_sb.media.atomic import write_text
+from mixmax_sb.media.figures import figure, literal
 
 _EXAMPLES = 2  # of the best, and of the worst
 _PLAYER_SECONDS = 15

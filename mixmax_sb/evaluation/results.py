@@ -9,7 +9,7 @@ from scipy.stats import t as student
 
 from mixmax_sb.evaluation.measures import Measure
 from mixmax_sb.evaluation.scoring import Score
-from mixmax_sb.tables import Table
+from mixmax_sb.media.tables import Table
 
 
 class Mean(NamedTuple):

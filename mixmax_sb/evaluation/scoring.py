@@ -16,8 +16,8 @@ from speechbrain.utils.metric_stats import MetricStats
 from mixmax_sb.evaluation.cases import Audio, Case
 from mixmax_sb.evaluation.measures import Measure, Unscorable
 from mixmax_sb.evaluation.systems import UNPROCESSED
-from mixmax_sb.files import write_float_wav
-from mixmax_sb.interface import MixMaxEnhancement
+from mixmax_sb.inference.interface import MixMaxEnhancement
+from mixmax_sb.media.files import write_float_wav
 
 
 class Score(NamedTuple):

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from mixmax_sb.errors import InputError
-from mixmax_sb.interface import MixMaxEnhancement
+from mixmax_sb.inference.interface import MixMaxEnhancement
 from mixmax_sb.recipe import Recipe
 from mixmax_sb.settings import listed, variant
 

@@ -12,8 +12,8 @@ from mixmax_sb.evaluation.levels import telephone_band
 from mixmax_sb.evaluation.measures import MEASURES
 from mixmax_sb.evaluation.results import Results
 from mixmax_sb.evaluation.systems import UNPROCESSED
+from mixmax_sb.media.tables import Table
 from mixmax_sb.papers.reproduce import RATE, Experiment
-from mixmax_sb.tables import Table
 
 _AURORA = "babble", "restaurant", "street"
 _SYSTEMS = "NO_MAX", "NO_PLA", "MAX_PLA"

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from speechbrain.utils import distributed
 
-from mixmax_sb.atomic import atomic, write_text
 from mixmax_sb.evaluation.evaluate import evaluate
 from mixmax_sb.evaluation.results import Results
-from mixmax_sb.files import write_float_wav
+from mixmax_sb.media.atomic import atomic, write_text
+from mixmax_sb.media.files import write_float_wav
+from mixmax_sb.media.tables import markdown
 from mixmax_sb.recipe import Recipe
 from mixmax_sb.settings import parse
-from mixmax_sb.tables import markdown
 from mixmax_sb.training.train import train
 
 RATE = 8000

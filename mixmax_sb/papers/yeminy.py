@@ -9,9 +9,9 @@ from speechbrain.utils import distributed
 from mixmax_sb.evaluation.report import plot_curves
 from mixmax_sb.evaluation.results import Results
 from mixmax_sb.evaluation.systems import UNPROCESSED
-from mixmax_sb.interface import MixMaxEnhancement
+from mixmax_sb.inference.interface import MixMaxEnhancement
+from mixmax_sb.media.tables import Table
 from mixmax_sb.papers.reproduce import RATE, Experiment
-from mixmax_sb.tables import Table
 
 _FIGURES = {
     "figure1.png": (UNPROCESSED, "mixmax", "multidim"),

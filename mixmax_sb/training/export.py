@@ -8,14 +8,14 @@ from typing import Any
 
 from speechbrain.utils import distributed
 
-from mixmax_sb.atomic import atomic, refuse_existing, write_text
 from mixmax_sb.checkpoint import FORMAT_VERSION
 from mixmax_sb.errors import InputError
-from mixmax_sb.interface import MixMaxEnhancement
+from mixmax_sb.inference.interface import MixMaxEnhancement
+from mixmax_sb.media.atomic import atomic, refuse_existing, write_text
+from mixmax_sb.media.tables import Table, markdown, markdown_text
+from mixmax_sb.media.text import read_text
 from mixmax_sb.recipe import Recipe
 from mixmax_sb.settings import Document, variant
-from mixmax_sb.tables import Table, markdown, markdown_text
-from mixmax_sb.text import read_text
 
 _FILES = {"hyperparams.yaml", "model.ckpt", "README.md"}
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from mixmax_sb.figures import figure
 from mixmax_sb.maths.primitives import DB_PER_NEPER
+from mixmax_sb.media.figures import figure
 from mixmax_sb.stages.gmm import SpeechGmm
 from mixmax_sb.stages.stft import Stft
 from mixmax_sb.training.phase import History

@@ -12,12 +12,12 @@ from typing import Any
 import torch
 from speechbrain.utils import distributed
 
-from mixmax_sb.atomic import atomic, write_text
 from mixmax_sb.checkpoint import load_model, save_model
 from mixmax_sb.corpora.recordings import Recording, hold_out, read_recordings
 from mixmax_sb.enhancer import Enhancer
 from mixmax_sb.errors import InputError
-from mixmax_sb.interface import MixMaxEnhancement
+from mixmax_sb.inference.interface import MixMaxEnhancement
+from mixmax_sb.media.atomic import atomic, write_text
 from mixmax_sb.recipe import Recipe, rank_and_size
 from mixmax_sb.settings import Document, listed
 from mixmax_sb.training.gmm_phase import GmmPhase, SpeechBatches

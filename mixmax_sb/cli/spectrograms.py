@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from mixmax_sb.audio import open_audio
 from mixmax_sb.enhancer import Enhancer, Job
-from mixmax_sb.figures import figure, literal
-from mixmax_sb.files import read_spans
+from mixmax_sb.media.audio import open_audio
+from mixmax_sb.media.figures import figure, literal
+from mixmax_sb.media.files import read_spans
 
 _COLUMNS = 1200  # about as many as the picture has, however long the recording
 _RANGE = 70  # dB

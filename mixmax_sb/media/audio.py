@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from mixmax_sb.checks import check_format, check_samples
 from mixmax_sb.errors import InputError
+from mixmax_sb.limits import check_format, check_samples
 
 CONTAINERS = {
     ".wav": "WAV", ".wave": "WAV", ".bwf": "WAV", ".rf64": "RF64", ".w64": "W64", ".flac": "FLAC",

@@ -59,7 +59,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _load(options: argparse.Namespace) -> Any:
-    from mixmax_sb.interface import MixMaxEnhancement
+    from mixmax_sb.inference.interface import MixMaxEnhancement
 
     overrides = {"estimator": options.estimator} if options.estimator else None
     return MixMaxEnhancement.from_hparams(
@@ -68,7 +68,7 @@ def _load(options: argparse.Namespace) -> Any:
 
 
 def _enhance(options: argparse.Namespace) -> int:
-    from mixmax_sb.folders import FolderRun, plan
+    from mixmax_sb.cli.folders import FolderRun, plan
 
     pairs = plan(options.inputs, options.output, options.noise)
     run = FolderRun(
@@ -78,7 +78,7 @@ def _enhance(options: argparse.Namespace) -> int:
 
 
 def _stream(options: argparse.Namespace) -> int:
-    from mixmax_sb.pcm import stream_pcm
+    from mixmax_sb.cli.pcm import stream_pcm
 
     context = _load(options).make_streaming_context(
         options.rate, max_attenuation=options.max_attenuation, noise=options.noise

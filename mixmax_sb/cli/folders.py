@@ -13,10 +13,10 @@ import torch
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from mixmax_sb.audio import find_audio, open_audio
 from mixmax_sb.errors import InputError
-from mixmax_sb.files import enhance_file, output_format
-from mixmax_sb.interface import MixMaxEnhancement
+from mixmax_sb.inference.interface import MixMaxEnhancement
+from mixmax_sb.media.audio import find_audio, open_audio
+from mixmax_sb.media.files import enhance_file, output_format
 
 logger = logging.getLogger(__name__)
 
@@ -93,7 +93,7 @@ class FolderRun:
             )
         picture = target.with_name(f"{target.name}.png")
         if self.plot and (self.overwrite or not picture.exists()):
-            from mixmax_sb.spectrograms import plot_enhancement  # matplotlib is slow to import
+            from mixmax_sb.cli.spectrograms import plot_enhancement  # matplotlib is slow to import
 
             with self._drawing:
                 plot_enhancement(self.model.enhancer, self._job, source, target, picture)

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 import soundfile
 
-from mixmax_sb.atomic import atomic
-from mixmax_sb.audio import CONTAINERS, AudioFile, native_name, open_audio
 from mixmax_sb.enhancer import Enhancer, Job
 from mixmax_sb.errors import InputError, choose
+from mixmax_sb.media.atomic import atomic
+from mixmax_sb.media.audio import CONTAINERS, AudioFile, native_name, open_audio
 
 logger = logging.getLogger(__name__)
 

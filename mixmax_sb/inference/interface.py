@@ -11,14 +11,15 @@ import torch
 from speechbrain.inference.interfaces import Pretrained
 from speechbrain.utils.fetching import FetchConfig, LocalStrategy, fetch
 
-from mixmax_sb.audio import read_audio, resample
-from mixmax_sb.checks import as_batch, check_samples, without_padding
 from mixmax_sb.enhancer import Enhancer, Estimates, Job
 from mixmax_sb.errors import InputError
-from mixmax_sb.files import output_format, write_audio
+from mixmax_sb.inference.batches import as_batch, without_padding
+from mixmax_sb.inference.streaming import StreamingContext
+from mixmax_sb.limits import check_samples
+from mixmax_sb.media.audio import read_audio, resample
+from mixmax_sb.media.files import output_format, write_audio
 from mixmax_sb.resources import bundled_model, bundled_models
 from mixmax_sb.settings import Document
-from mixmax_sb.streaming import StreamingContext
 
 Noise = torch.Tensor | str | Path | None
 

@@ -6,9 +6,9 @@ from typing import Any, BinaryIO
 import numpy as np
 import torch
 
-from mixmax_sb.checks import check_format
 from mixmax_sb.errors import InputError
-from mixmax_sb.streaming import StreamingContext
+from mixmax_sb.inference.streaming import StreamingContext
+from mixmax_sb.limits import check_format
 
 logger = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from mixmax_sb.atomic import atomic
+from mixmax_sb.media.atomic import atomic
 
 
 @contextmanager

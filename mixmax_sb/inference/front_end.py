@@ -8,10 +8,10 @@ import torch
 from speechbrain.inference.interfaces import Pretrained
 from torch.nn.parallel import DistributedDataParallel
 
-from mixmax_sb.checks import as_batch, without_padding
 from mixmax_sb.enhancer import Job
 from mixmax_sb.errors import InputError
-from mixmax_sb.interface import MixMaxEnhancement
+from mixmax_sb.inference.batches import as_batch, without_padding
+from mixmax_sb.inference.interface import MixMaxEnhancement
 from mixmax_sb.stages.gain import Strength
 
 _LENGTHS = ("lengths", "length", "lens", "wav_lens", "wav_len")

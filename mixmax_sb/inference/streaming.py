@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from mixmax_sb.checks import as_batch, check_format, check_samples
 from mixmax_sb.enhancer import Enhancer, Job
 from mixmax_sb.errors import InputError
+from mixmax_sb.inference.batches import as_batch
+from mixmax_sb.limits import check_format, check_samples
 from mixmax_sb.maths.sliding import ROOM
 from mixmax_sb.maths.tape import Tape
 from mixmax_sb.stages import GmmPrior, LocalAdaptation, NeuralPrior, PresenceGain, PriorInference

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from mixmax_sb.atomic import write_text
+from mixmax_sb.media.atomic import write_text
 
 
 class Table(NamedTuple):

@@ -1,0 +1,1 @@
+"""The ``mixmax-sb`` command."""

@@ -1,0 +1,1 @@
+"""Running a model: the SpeechBrain interface, streams and the front end for recognisers."""
