@@ -16,7 +16,7 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 from mixmax_sb.errors import InputError
 from mixmax_sb.inference.interface import MixMaxEnhancement
 from mixmax_sb.media.audio import find_audio, open_audio
-from mixmax_sb.media.files import enhance_file, output_format
+from mixmax_sb.media.files import enhance_file
 
 logger = logging.getLogger(__name__)
 
@@ -81,15 +81,18 @@ class FolderRun:
         self._job = cache(lambda rate: self.model.job(rate, self.max_attenuation, self.noise))
         self._job(self.model.sample_rate)  # A bad option is reported once, not for every file.
 
+    def _check(self, *_: object) -> None:
+        if self._stop.is_set():
+            raise KeyboardInterrupt
+
     def _one(self, target: Path, source: Path, resume: bool) -> bool:
         """Return whether the file was enhanced now, and not in an earlier run."""
         needed = self.overwrite or not (
             resume and target.is_file() and _shape(target) == _shape(source)
         )
         if needed:
-            like = output_format(source, target, self.overwrite)
             enhance_file(
-                self.model.enhancer, self._job(like.rate), source, target, like, self._stop
+                self.model.enhancer, self._job, source, target, self.overwrite, self._check
             )
         picture = target.with_name(f"{target.name}.png")
         if self.plot and (self.overwrite or not picture.exists()):

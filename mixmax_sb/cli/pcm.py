@@ -14,6 +14,7 @@ logger = logging.getLogger(__name__)
 
 _TYPES = {"s16le": "<i2", "s32le": "<i4", "f32le": "<f4"}
 _HEADERS = (b"RIFF", b"RF64", b"fLaC", b"OggS", b"FORM", b"NIST")
+_READ_BYTES = 1 << 16  # what a Linux pipe holds
 
 
 def stream_pcm(
@@ -40,7 +41,7 @@ def stream_pcm(
         )
     frame, more = kind.itemsize * channels, True
     while more:
-        pending += (more := source.read1(1 << 16))
+        pending += (more := source.read1(_READ_BYTES))
         whole = len(pending) // frame * frame
         samples = np.frombuffer(pending[:whole], kind).reshape(1, -1, channels) / scale
         pending = pending[whole:]

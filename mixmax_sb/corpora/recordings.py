@@ -15,11 +15,29 @@ from mixmax_sb.errors import InputError
 from mixmax_sb.media.audio import find_audio, open_audio, read_audio, resample
 
 Source = str | Path
-_FAULTS_SHOWN = 50
+_FAULTS_SHOWN = 50  # about a screenful
 
 
 class Recording(NamedTuple):
-    """A file, or the samples from ``start`` to ``stop`` of it."""
+    """A file, or a segment of one.
+
+    Arguments
+    ---------
+    id, speaker : str
+        Its name in the corpus, and who speaks.
+    path : Path
+        The file.
+    rate : int
+        The file's sample rate.
+    start, stop : int
+        The segment, in samples at that rate.
+
+    Example
+    -------
+    >>> whole = Recording("a", Path("a.wav"), "anna", 16000, 0, 48000)
+    >>> [part.seconds for part in whole.segments(2)]
+    [1.5, 1.5]
+    """
 
     id: str
     path: Path

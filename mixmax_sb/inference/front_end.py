@@ -15,6 +15,9 @@ from mixmax_sb.inference.interface import MixMaxEnhancement
 from mixmax_sb.stages.gain import Strength
 
 _LENGTHS = ("lengths", "length", "lens", "wav_lens", "wav_len")
+"""What SpeechBrain's modules call their relative lengths."""
+_ATTACHMENT = "_mixmax_sb_attachment"
+"""The host's attribute for its ``Attachment``, which so follows it into a copy or a pickle."""
 _FIRST_MODULES = ("whisper", "encoder", "compute_features")
 """The module that sees the waveform, in each of SpeechBrain's interfaces."""
 _WHISPER_ATTENUATION = 6.0
@@ -37,6 +40,12 @@ class FrontEnd(torch.nn.Module):
         In dB. What this leaves of the input is mixed back in (observation adding).
     full_below, none_above : float
         Between these estimated SNRs, in dB, the attenuation fades to nothing.
+
+    Example
+    -------
+    >>> noise = torch.randn(1, 32000)
+    >>> bool(FrontEnd(max_attenuation=12)(noise).std() < 0.5)
+    True
     """
 
     def __init__(
@@ -50,13 +59,13 @@ class FrontEnd(torch.nn.Module):
         super().__init__()
         if not isinstance(enhancer, MixMaxEnhancement):
             enhancer = MixMaxEnhancement.from_hparams(enhancer, run_opts={"device": "cpu"})
-        self._hidden = (enhancer.enhancer,)  # In a tuple it is no submodule.
+        self._unregistered = (enhancer.enhancer,)  # In a tuple it is no submodule.
         self.job = Job(sample_rate, Strength(max_attenuation, full_below, none_above))
 
     def forward(self, wavs: torch.Tensor, lengths: torch.Tensor | None = None) -> torch.Tensor:
         """Enhance ``[time]``, ``[batch, time]`` or ``[batch, time, channels]``."""
         batch = as_batch(wavs[None] if getattr(wavs, "ndim", 0) == 1 else wavs)
-        return self._hidden[0](without_padding(batch, lengths), self.job).reshape(wavs.shape)
+        return self._unregistered[0](without_padding(batch, lengths), self.job).reshape(wavs.shape)
 
 
 class _PreHook:
@@ -111,13 +120,32 @@ def front_end_for(host: torch.nn.Module, enhancer: Any, **settings: Any) -> Fron
 
 
 class Attachment:
-    """What ``attach`` returns."""
+    """A front end on its host, as ``attach`` returns it.
 
-    def __init__(self, host: torch.nn.Module) -> None:
-        self.host = host
+    Arguments
+    ---------
+    host : torch.nn.Module
+        The module that is called with the waveform.
+    front_end : FrontEnd
+        What the waveform passes first.
+
+    Example
+    -------
+    >>> attachment = attach(torch.nn.Identity())
+    >>> attachment.remove()
+    """
+
+    def __init__(self, host: Any, front_end: FrontEnd) -> None:
+        self.host, self.handle = host, None
+        if _is_whisper(host):
+            host._get_mel = _WhisperMel(front_end, host)
+        else:
+            hook = _PreHook(front_end, host)
+            self.handle = host.register_forward_pre_hook(hook, with_kwargs=True)
+        vars(host)[_ATTACHMENT] = self
 
     def remove(self) -> None:
-        """Take the front end off again."""
+        """Take the host's front end off again."""
         detach(self.host)
 
 
@@ -135,6 +163,11 @@ def attach(
     enhancer, settings
         As for ``FrontEnd``, but before Whisper ``max_attenuation`` is by default 6 dB.
 
+    Returns
+    -------
+    Attachment
+        Its ``remove`` takes the front end off again.
+
     Example
     -------
     >>> from speechbrain.lobes.features import Fbank
@@ -147,18 +180,13 @@ def attach(
     """
     module, front_end = _receiver(host), front_end_for(host, enhancer, **settings)
     detach(module)
-    if _is_whisper(module):
-        module._get_mel = _WhisperMel(front_end, module)
-    else:
-        module.register_forward_pre_hook(_PreHook(front_end, module), with_kwargs=True)
-    return Attachment(module)
+    return Attachment(module, front_end)
 
 
 def detach(host: torch.nn.Module) -> None:
     """Take the front end off a host, or off a copy of one. Without one, do nothing."""
     module = _receiver(host)
-    if isinstance(vars(module).get("_get_mel"), _WhisperMel):
+    if (attachment := vars(module).pop(_ATTACHMENT, None)) and attachment.handle:
+        attachment.handle.remove()
+    elif attachment:
         del module._get_mel
-    for key, hook in list(module._forward_pre_hooks.items()):
-        if isinstance(hook, _PreHook):
-            del module._forward_pre_hooks[key], module._forward_pre_hooks_with_kwargs[key]

@@ -3,6 +3,7 @@
 import dataclasses
 import re
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from mixmax_sb.inference.batches import as_batch, without_padding
 from mixmax_sb.inference.streaming import StreamingContext
 from mixmax_sb.limits import check_samples
 from mixmax_sb.media.audio import read_audio, resample
-from mixmax_sb.media.files import output_format, write_audio
+from mixmax_sb.media.files import enhance_file
 from mixmax_sb.resources import bundled_model, bundled_models
 from mixmax_sb.settings import Document
 
@@ -199,14 +200,11 @@ class MixMaxEnhancement(Pretrained):
         name asks for. An existing file is replaced only with ``overwrite``, and the input never.
         ``savedir`` is accepted for SpeechBrain's sake: files are read in place.
         """
-        if output_filename is not None:
-            like = output_format(Path(filename), Path(output_filename), overwrite)
-        samples, rate = read_audio(filename)
-        batch = torch.from_numpy(samples)[None].to(self.device)
-        enhanced = self.enhance_batch(batch, None, rate, **options)[0]
-        if output_filename is not None:
-            write_audio(Path(output_filename), like, lambda: [enhanced.cpu().numpy()])
-        return enhanced.squeeze(1)
+        blocks: dict[int, np.ndarray] = {}
+        source, target = Path(filename), Path(output_filename) if output_filename else None
+        job_at, watch = partial(self.job, **options), blocks.__setitem__
+        enhance_file(self.enhancer, job_at, source, target, overwrite, watch, str(self.device))
+        return torch.from_numpy(np.concatenate(list(blocks.values()))).squeeze(1).to(self.device)
 
     def estimates(
         self, noisy: torch.Tensor, sample_rate: int | None = None, *, noise: Noise = None

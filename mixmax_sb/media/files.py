@@ -2,13 +2,14 @@
 
 import logging
 import sys
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from threading import Event
 from typing import NamedTuple
 
 import numpy as np
 import soundfile
+import torch
 
 from mixmax_sb.enhancer import Enhancer, Job
 from mixmax_sb.errors import InputError, choose
@@ -22,6 +23,8 @@ _LOSSY = {"VORBIS", "OPUS", "MPEG_LAYER_I", "MPEG_LAYER_II", "MPEG_LAYER_III"}
 _BYTES = {"PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
 _WRITE_FRAMES = 1 << 16  # libvorbis puts a whole write on the stack
 _UPDATE_HEADER_NOW = 0x1060
+_MAX_WAV_BYTES = 2**32 - 2**20  # RIFF counts in 32 bits, and the header needs room
+_HEADROOM = 0.999  # the peak of a file that is turned down, which rounding cannot lift past 1
 
 
 class Format(NamedTuple):
@@ -68,7 +71,7 @@ def output_format(source: Path, target: Path, overwrite: bool) -> Format:
     subtype = _subtype(like.subtype, container, suffix)
     if (
         container in _WAVS
-        and 2**32 - 2**20 < frames * like.channels * _BYTES.get(subtype, 0) < 2**60
+        and _MAX_WAV_BYTES < frames * like.channels * _BYTES.get(subtype, 0) < 2**60
     ):
         container = "RF64"
     return like._replace(subtype=subtype, endian=endian, container=container)
@@ -106,8 +109,8 @@ def write_audio(target: Path, like: Format, blocks: Callable[[], Iterable[np.nda
             peak = _write(partial, like, blocks(), 1.0)
             if peak > 1 and like.subtype not in {"FLOAT", "DOUBLE", *_LOSSY}:
                 partial.unlink()
-                _write(partial, like, blocks(), 0.999 / peak)
-                decibels = 20 * np.log10(peak / 0.999)
+                _write(partial, like, blocks(), _HEADROOM / peak)
+                decibels = 20 * np.log10(peak / _HEADROOM)
                 logger.warning("%s: turned down by %.2f dB so as not to clip.", target, decibels)
     except (OSError, soundfile.LibsndfileError, AssertionError) as error:
         # soundfile reports a short write by a bare assertion.
@@ -135,15 +138,29 @@ def read_spans(audio: AudioFile, enhancer: Enhancer) -> Iterator[tuple[np.ndarra
 
 
 def enhance_file(
-    enhancer: Enhancer, job: Job, source: Path, target: Path, like: Format, stop: Event
+    enhancer: Enhancer,
+    job_at: Callable[[int], Job],
+    source: Path,
+    target: Path | None,
+    overwrite: bool,
+    watch: Callable[[int, np.ndarray], object],
+    device: str = "cpu",
 ) -> None:
-    """Write the samples that ``Enhancer`` gives for the whole file, or nothing after ``stop``."""
+    """Give ``watch`` each enhanced block and its first sample's index, and write any ``target``."""
 
     def blocks() -> Iterator[np.ndarray]:
         with open_audio(source) as audio:
+            job, start = job_at(audio.samplerate), 0
+            watch(0, audio.take(0))
             for samples, keep in read_spans(audio, enhancer):
-                if stop.is_set():
-                    raise KeyboardInterrupt
-                yield enhancer.enhance_span(samples, job)[keep]
+                span = samples if device == "cpu" else torch.from_numpy(samples)[None].to(device)
+                with torch.autocast(torch.device(device).type, enabled=False):
+                    span = enhancer.enhance_span(span, job)
+                watch(start, block := (span if device == "cpu" else span[0].cpu().numpy())[keep])
+                start += len(block)
+                yield block
 
-    write_audio(target, like, blocks)
+    if target is None:
+        deque(blocks(), maxlen=0)
+    else:
+        write_audio(target, output_format(source, target, overwrite), blocks)
