@@ -1,32 +1,26 @@
 """The stages in a row, over recordings of any length."""
 
+import math
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from mixmax_sb.errors import InputError
-from mixmax_sb.limits import check_format, check_samples, sounding_length
-from mixmax_sb.maths.bands import LOG_BIAS
-from mixmax_sb.maths.cellwise import cellwise, fusion, hold
-from mixmax_sb.maths.compiling import BLOCK
-from mixmax_sb.maths.primitives import Array, exp, formula
-from mixmax_sb.stages.adaptation import Adaptation
+from mixmax_sb.kernels.arrays import BLOCK, Array, like_recording
+from mixmax_sb.kernels.cellwise import fusion
+from mixmax_sb.kernels.samples import keep_padding
+from mixmax_sb.kernels.spans import Span, map_spans
+from mixmax_sb.limits import check_format, check_samples
+from mixmax_sb.stages import Adaptation, GainRule, Inference, Stft
 from mixmax_sb.stages.base import Frames
-from mixmax_sb.stages.gain import GainRule, Strength
-from mixmax_sb.stages.inference import Inference
-from mixmax_sb.stages.stft import Stft
+from mixmax_sb.stages.gain import Strength
 from mixmax_sb.stages.timeline import Timeline
 
 SPAN_FRAMES = 4096
 """Frames enhanced at a time, context aside: about a minute."""
-_MAX_TENSOR_SAMPLES = 1 << 24  # enhanced at a time by torch
-
-# glibc hands large freed arrays back to the system, and faulting their pages in again would take
-# a third of the time. Once it has seen one this large freed, it keeps those of a span for reuse.
-np.empty(31 << 20, np.uint8)
 
 
 class Job(NamedTuple):
@@ -36,35 +30,6 @@ class Job(NamedTuple):
     strength: Strength
     noise: np.ndarray | None = None
     """``[samples, channels]`` of the noise alone, at the same rate."""
-
-
-class Span(NamedTuple):
-    """A part of a recording, in samples."""
-
-    read: slice
-    """The part with its context."""
-    keep: slice
-    """The part, within ``read``."""
-
-
-class Estimates(NamedTuple):
-    """What the enhancer finds in a recording, as ``[frames, bins]`` tensors."""
-
-    presence: torch.Tensor
-    """The probability that speech dominates the bin."""
-    noise: torch.Tensor
-    """The noise's mean power, on the scale of ``power``."""
-    power: torch.Tensor
-    """The recording's power, averaged over its channels."""
-    times: torch.Tensor
-    """Each frame's centre in seconds."""
-    frequencies: torch.Tensor
-    """Each bin's frequency in Hz."""
-
-
-@formula
-def _noise_power(mean: Array, channel: Array, bias: Array) -> Array:
-    return exp(mean - bias) * channel
 
 
 class Enhancer(torch.nn.Module):
@@ -78,7 +43,16 @@ class Enhancer(torch.nn.Module):
         See ``mixmax_sb.stages``.
     max_attenuation : float
         The greatest attenuation in dB, where a call sets none.
+
+    Example
+    -------
+    >>> from mixmax_sb import MixMaxEnhancement
+    >>> enhancer = MixMaxEnhancement.from_hparams().enhancer
+    >>> enhancer(torch.randn(1, 8000, 2), Job(8000, enhancer.strength)).shape
+    torch.Size([1, 8000, 2])
     """
+
+    replayable = True
 
     def __init__(
         self,
@@ -95,13 +69,18 @@ class Enhancer(torch.nn.Module):
         """Whether tensors go through ``torch.compile``."""
 
     @property
-    def context(self) -> float | None:
-        """Seconds on either side of a frame that matter to it; None for the whole recording."""
-        return self.adaptation.context if self.inference.local else None
+    def parts(self) -> tuple[Adaptation, Inference, GainRule]:
+        """The stages between analysis and synthesis."""
+        return self.adaptation, self.inference, self.gain
+
+    @property
+    def context(self) -> float:
+        """The seconds on either side of a frame that matter to it, as the stages state them."""
+        return max(getattr(stage, "context", 0.0) for stage in self.parts)
 
     def spans(self, length: int, sample_rate: int) -> Iterator[Span]:
         """Cut a recording into parts, on one grid whatever its length."""
-        if self.context is None:
+        if math.isinf(self.context):
             yield Span(slice(0, length), slice(0, length))
             return
         hop = self.stft.hop(sample_rate)
@@ -115,9 +94,9 @@ class Enhancer(torch.nn.Module):
         """Analyse the job's noise-only clip, if it has one, into arrays of the kind of ``like``."""
         if job.noise is None:
             return None
-        clip = job.noise if type(like) is np.ndarray else torch.from_numpy(job.noise).to(like)[None]
+        clip = like_recording(job.noise, like)
         frames = self.stft.analyse(clip, self.stft.hop(job.sample_rate))[1]
-        if frames.live.sum() < 2:
+        if (frames.not_silent.sum(-2) < 2).any():
             raise InputError("The noise clip is silent or too short: give at least 50 ms of noise.")
         return frames
 
@@ -129,8 +108,8 @@ class Enhancer(torch.nn.Module):
         belief = self.inference(frames, scene, timeline, self.gain.moment)
         return self.gain(belief, scene, timeline, strength)
 
-    def enhance_span(self, samples: Array, job: Job) -> Array:
-        """Enhance ``[samples, channels]`` in numpy or ``[batch, samples, channels]`` in torch.
+    def enhance_span(self, samples: Any, job: Job) -> Any:
+        """Enhance ``[samples, channels]`` or ``[batch, samples, channels]`` in one piece.
 
         Zeros at the end, which is how batches are padded, stay zeros.
         """
@@ -138,76 +117,20 @@ class Enhancer(torch.nn.Module):
             return samples
         hop = self.stft.hop(job.sample_rate)
         spectra, frames = self.stft.analyse(samples, hop)
-        timeline = Timeline(frames.live, self.stft.frame_rate)
+        timeline = Timeline(frames.not_silent, self.stft.frame_rate)
         gain = self.gains(frames, timeline, job.strength, self.clip_frames(job, samples))
-        enhanced = self.stft.synthesise(samples, spectra, gain, hop)
-        if type(samples) is not np.ndarray:
-            return enhanced * ((samples != 0).any(-1, keepdim=True).flip(1).cumsum(1).flip(1) > 0)
-        enhanced[sounding_length(samples) :] = 0
-        return enhanced
+        return keep_padding(self.stft.synthesise(samples, spectra, gain, hop), samples)
 
-    def _on_loops(self, batch: np.ndarray, job: Job) -> np.ndarray:
-        out, tasks = np.empty_like(batch), []
-        for samples, enhanced in zip(batch, out, strict=True):
-            length = sounding_length(samples)
-            enhanced[length:] = 0
-            tasks += [
-                (samples[r], enhanced[r], keep) for r, keep in self.spans(length, job.sample_rate)
-            ]
-
-        def work(task: tuple[np.ndarray, np.ndarray, slice]) -> None:
-            samples, enhanced, keep = task
-            check_samples(samples)
-            enhanced[keep] = self.enhance_span(samples, job)[keep]
-
-        if (threads := min(torch.get_num_threads(), len(tasks))) < 2:
-            list(map(work, tasks))
-        else:
-            with ThreadPoolExecutor(threads) as pool:
-                list(pool.map(work, sorted(tasks, key=lambda task: -len(task[0]))))
-        return out
-
-    def on_torch(self, batch: torch.Tensor, job: Job) -> torch.Tensor:
-        """Enhance ``[batch, samples, channels]`` by torch alone, on the batch's device."""
-        check_samples(batch)
-        parts = []
-        with torch.autocast(batch.device.type, enabled=False), fusion(self.fused):
-            for read, keep in self.spans(batch.shape[1], job.sample_rate):
-                span = batch[:, read]
-                groups = span.split(max(1, _MAX_TENSOR_SAMPLES // span[0].numel()))
-                parts.append(torch.cat([self.enhance_span(g, job)[:, keep] for g in groups]))
-        return torch.cat(parts, 1)
-
-    def forward(self, batch: torch.Tensor, job: Job) -> torch.Tensor:
-        """Enhance ``[batch, samples, channels]``: by numba on the CPU, unless for gradients."""
+    def forward(self, batch: torch.Tensor, job: Job, by_torch: bool = False) -> torch.Tensor:
+        """Return the enhanced ``[batch, samples, channels]``; ``by_torch`` even on the CPU."""
         check_format(job.sample_rate, batch.shape[2])
         if batch.numel() == 0:
             return batch.clone()
-        if batch.is_cpu and not (batch.requires_grad and torch.is_grad_enabled()):
-            samples = batch.detach().float().contiguous().numpy()
-            return torch.from_numpy(self._on_loops(samples, job)).to(batch.dtype)
-        return self.on_torch(batch.float(), job).to(batch.dtype)
 
-    def estimates(self, samples: np.ndarray, job: Job) -> Estimates:
-        """Return what the stages find in ``[samples, channels]``."""
-        check_format(job.sample_rate, samples.shape[1])
-        check_samples(samples)
-        if not len(samples):
-            raise InputError("The recording is empty.")
-        hop, clip = self.stft.hop(job.sample_rate), self.clip_frames(job, samples)
-        parts: list[Any] = []
-        for read, keep in self.spans(len(samples), job.sample_rate):
-            frames = self.stft.analyse(samples[read], hop)[1]
-            timeline = Timeline(frames.live, self.stft.frame_rate)
-            scene = self.adaptation(frames, timeline, clip)
-            presence, _, mean = self.inference(frames, scene, timeline, "presence")
-            mean = hold(mean, len(presence)) + 0 * presence
-            noise = cellwise(_noise_power, mean, scene.channel, LOG_BIAS)
-            rows = slice(keep.start // hop, -(-keep.stop // hop))
-            parts.append([x[rows, : hop + 1] for x in (presence, noise, frames.power)])
-        presence, noise, power = (
-            torch.from_numpy(np.concatenate(x)) for x in zip(*parts, strict=True)
-        )
-        times = torch.arange(len(power)) * (hop / job.sample_rate)
-        frequencies = torch.arange(power.shape[1]) * (job.sample_rate / (2 * hop))
-        return Estimates(presence, noise, power, times, frequencies)
+        def process(samples: Array) -> Array:
+            check_samples(samples)  # span by span, which leaves it in the cache
+            return self.enhance_span(samples, job)
+
+        with fusion(self.fused):
+            cut = partial(self.spans, sample_rate=job.sample_rate)
+            return map_spans(process, batch, cut, by_torch)

@@ -108,7 +108,7 @@ def test_gradients_reach_the_waveform_and_are_right(model):
     front_end(wavs).square().sum().backward()
     direction = (wavs * torch.randn(wavs.shape, generator=torch.manual_seed(0))).detach().double()
     up, down = (
-        model.enhancer.on_torch((batch() + step * direction)[..., None], front_end.job)
+        model.enhancer((batch() + step * direction)[..., None], front_end.job, by_torch=True)
         .square()
         .sum()
         for step in (1e-7, -1e-7)

@@ -77,7 +77,7 @@ def test_every_estimator_works_and_torch_agrees_with_numba(name, estimator, devi
     assert decibels(enhanced - clean) < decibels(samples - clean)
     batch = torch.from_numpy(samples)[None, :, None].to(device)
     assert np.allclose(
-        model.enhancer.on_torch(batch, model.job(None)).cpu().flatten(), enhanced, atol=1e-4
+        model.enhancer(batch, model.job(None), by_torch=True).cpu().flatten(), enhanced, atol=1e-4
     )
 
 
@@ -88,7 +88,7 @@ def test_torch_agrees_on_stereo_with_silence_and_a_noise_clip(model, rate):
     for clip in None, torch.from_numpy(synthetic_noise(1, rate)):
         job = model.job(rate, noise=clip)
         assert torch.allclose(
-            model.enhancer.on_torch(batch, job), model.enhancer(batch, job), atol=1e-4
+            model.enhancer(batch, job, by_torch=True), model.enhancer(batch, job), atol=1e-4
         )
 
 
@@ -175,6 +175,15 @@ def test_presence_and_noise_are_exposed(model):
 )
 def test_degenerate_signals_stay_finite_and_get_no_louder(model, samples):
     assert decibels(enhance(model, samples)) <= decibels(samples) + 0.01
+
+
+@pytest.mark.parametrize("setting", ["floor_seconds", "noise_seconds", "channel_seconds"])
+def test_the_context_of_a_span_grows_with_the_windows(setting):
+    model = MixMaxEnhancement.from_hparams("gmm", overrides={"adaptation": {setting: 8}})
+    samples = np.resize(pair(7)[0], 16000 * 85) * np.linspace(1, 9, 16000 * 85, dtype="f4")
+    whole = model.enhancer.enhance_span(samples[:, None], model.job(None))[:, 0]
+    seam = slice(16000 * 64, 16000 * 67)
+    assert decibels((enhance(model, samples) - whole)[seam]) < decibels(whole[seam]) - 65
 
 
 def test_long_recordings_have_no_seams_and_no_growing_memory(model):

@@ -12,6 +12,8 @@ from hypothesis import strategies as st
 from mixmax_sb import InputError
 from mixmax_sb.cli.pcm import stream_pcm
 from mixmax_sb.demo import synthetic_noise
+from mixmax_sb.kernels.memory import Memory
+from mixmax_sb.stages import PresenceGain
 from mixmax_sb.stages.timeline import CausalTimeline
 
 
@@ -30,10 +32,42 @@ def test_so_they_do_with_every_estimator_a_noise_clip_and_silence(estimator):
     assert streamed(model, audio, 320, noise=clip).equal(streamed(model, audio, 10**6, noise=clip))
 
 
+class Louder(torch.nn.Module):
+    """A user's stage that computes outside the loops."""
+
+    moment = "presence"
+
+    def forward(self, belief, scene, timeline, strength):
+        return belief.value**0.5
+
+
+class LouderPresence(PresenceGain):
+    def forward(self, *arguments):
+        return super().forward(*arguments) ** 0.5
+
+
+@pytest.mark.parametrize("stage", [Louder, LouderPresence])
+def test_only_stages_that_say_so_are_replayed(stage):
+    model = copy.deepcopy(load())
+    model.enhancer.gain = stage()
+    assert streamed(model, noisy(), 320).equal(streamed(model, noisy(), 10**6))
+
+
+def test_the_state_is_kept_by_name_whatever_the_order_of_the_calls():
+    memory, ones = Memory(100), np.ones((1, 1), np.float32)
+    for names in "ab", "ba", "ab":
+        memory.advance(ones)
+        timeline = CausalTimeline(ones, 62.5, memory)
+        means = {name: timeline.blocks(ones * ord(name), name).item() for name in names}
+        assert means == {"a": ord("a"), "b": ord("b")} and set(memory.windows) == {"a", "b"}
+    with pytest.raises(ValueError, match="named 'a'"):
+        timeline.blocks(ones, "a")
+
+
 def test_a_stream_is_what_training_computes_by_torch(model):
     enhancer, audio = model.enhancer, noisy()[..., None]
     spectra, frames = enhancer.stft.analyse(audio, 256)
-    gain = enhancer.gains(frames, CausalTimeline(frames.live, 62.5), enhancer.strength, None)
+    gain = enhancer.gains(frames, CausalTimeline(frames.not_silent, 62.5), enhancer.strength, None)
     expected = enhancer.stft.synthesise(audio, spectra, gain, 256)
     assert torch.allclose(streamed(model, audio, 320), expected, atol=1e-4)
 

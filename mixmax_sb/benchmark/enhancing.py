@@ -173,7 +173,7 @@ def device(bench: Bench) -> list[Table]:
     [baseline] = interleaved({"": partial(speex, as_pcm(audio), RATE)}, 1).values()
     for name in _MODELS:
         model = MixMaxEnhancement.from_hparams(name, run_opts=options)
-        call = partial(model.enhancer.on_torch, batch.to(options.device), model.job(RATE))
+        call = partial(model.enhancer, batch.to(options.device), model.job(RATE), by_torch=True)
         [taken] = interleaved({"": call}, bench.rounds).values()
         error = (call().cpu() - model.enhance_batch(batch)).abs().max() / batch.abs().max()
         rows.append([name, f"{640 / taken:.0f}", f"{baseline / taken:.2f}", f"{error:.0e}"])

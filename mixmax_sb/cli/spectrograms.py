@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from mixmax_sb.enhancer import Enhancer, Job
+from mixmax_sb.inference.estimates import estimates
 from mixmax_sb.media.audio import open_audio
 from mixmax_sb.media.figures import figure, literal
 from mixmax_sb.media.files import read_spans
@@ -23,7 +24,7 @@ def _maps(enhancer: Enhancer, job_at: Callable[[int], Job], path: Path) -> tuple
         width = 1 << (length // hop // _COLUMNS).bit_length()
         parts, top = [], rate / 2
         for samples, keep in read_spans(audio, enhancer):
-            found = enhancer.estimates(samples, job_at(rate))
+            found = estimates(enhancer, samples, job_at(rate))
             maps = np.stack([found.power, found.presence, found.noise])
             maps, top = maps[:, keep.start // hop : keep.stop // hop], float(found.frequencies[-1])
             starts = np.arange(0, maps.shape[1], width)

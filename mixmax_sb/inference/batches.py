@@ -3,7 +3,7 @@
 import torch
 
 from mixmax_sb.errors import InputError
-from mixmax_sb.limits import sounding_length
+from mixmax_sb.kernels.samples import zero_beyond
 
 
 def as_batch(audio: torch.Tensor) -> torch.Tensor:
@@ -31,18 +31,4 @@ def without_padding(batch: torch.Tensor, lengths: torch.Tensor | None) -> torch.
             f"recordings; got {lengths}."
         )
     ends = (shares * batch.shape[1]).round().long()
-    if (ends >= batch.shape[1]).all():
-        return batch
-    if not batch.is_cpu or batch.requires_grad:
-        beyond = torch.arange(batch.shape[1], device=batch.device) >= ends.to(batch.device)[:, None]
-        return batch.masked_fill(beyond[..., None], 0)
-    samples = batch.float().contiguous().numpy()
-    if not any(
-        x[end:].size and sounding_length(x[end:])
-        for x, end in zip(samples, ends.tolist(), strict=True)
-    ):
-        return batch
-    batch = batch.clone()
-    for recording, end in zip(batch, ends.tolist(), strict=True):
-        recording[end:] = 0
-    return batch
+    return batch if (ends >= batch.shape[1]).all() else zero_beyond(batch, ends)

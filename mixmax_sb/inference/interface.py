@@ -12,9 +12,10 @@ import torch
 from speechbrain.inference.interfaces import Pretrained
 from speechbrain.utils.fetching import FetchConfig, LocalStrategy, fetch
 
-from mixmax_sb.enhancer import Enhancer, Estimates, Job
+from mixmax_sb.enhancer import Enhancer, Job
 from mixmax_sb.errors import InputError
 from mixmax_sb.inference.batches import as_batch, without_padding
+from mixmax_sb.inference.estimates import Estimates, estimates
 from mixmax_sb.inference.streaming import StreamingContext
 from mixmax_sb.limits import check_samples
 from mixmax_sb.media.audio import read_audio, resample
@@ -210,7 +211,7 @@ class MixMaxEnhancement(Pretrained):
         self, noisy: torch.Tensor, sample_rate: int | None = None, *, noise: Noise = None
     ) -> Estimates:
         """Return the speech presence and the noise of one ``[time]`` or ``[time, channels]``."""
-        return self.enhancer.estimates(_as_samples(noisy), self.job(sample_rate, None, noise))
+        return estimates(self.enhancer, _as_samples(noisy), self.job(sample_rate, None, noise))
 
     def make_streaming_context(
         self, sample_rate: int | None = None, **options: Any

@@ -1,5 +1,6 @@
 """The same stages, chunk by chunk, with statistics from the past alone."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,55 +9,54 @@ import torch
 from mixmax_sb.enhancer import Enhancer, Job
 from mixmax_sb.errors import InputError
 from mixmax_sb.inference.batches import as_batch
+from mixmax_sb.kernels.arrays import Array
+from mixmax_sb.kernels.memory import MAX_CHUNK_FRAMES, Memory
+from mixmax_sb.kernels.tape import Tape
 from mixmax_sb.limits import check_format, check_samples
-from mixmax_sb.maths.sliding import ROOM
-from mixmax_sb.maths.tape import Tape
-from mixmax_sb.stages import GmmPrior, LocalAdaptation, NeuralPrior, PresenceGain, PriorInference
-from mixmax_sb.stages.base import Frames, Stage
-from mixmax_sb.stages.estimators import ESTIMATORS, Estimator
-from mixmax_sb.stages.timeline import CausalTimeline
+from mixmax_sb.stages.base import Frames, may_replay
+from mixmax_sb.stages.timeline import MAX_SECONDS, CausalTimeline, window_rows
 
 _TAPED_FRAMES = 4  # For more at a time, the Python between the loops costs little.
-_TAPEABLE = {
-    LocalAdaptation,
-    PriorInference,
-    GmmPrior,
-    NeuralPrior,
-    PresenceGain,
-    *ESTIMATORS.values(),
-}
-"""The stages that do all their work on a stream through ``tape.run``."""
 
 
 class Stream:
-    """One recording's state: the samples of an unfinished frame, and the stages' past."""
+    """One recording's state.
+
+    Attributes
+    ----------
+    waiting : numpy.ndarray
+        The samples of the frame that is not yet whole.
+    overlap : numpy.ndarray
+        The last hop of output, to which the next frame has yet to be added.
+    lead_in : int
+        The samples of output still to drop: the first frame starts a hop before the recording.
+    memory : Memory
+        What the stages keep, by name.
+    """
 
     def __init__(self, enhancer: Enhancer, job: Job, channels: int) -> None:
         self.enhancer, self.stft, self.job = enhancer, enhancer.stft, job
-        self.hop = enhancer.stft.hop(job.sample_rate)
-        # The first frame starts a hop before the recording, as it does offline.
-        self.waiting = np.zeros((self.hop, channels), np.float32)
-        self.overlap = self.waiting
-        self.early = self.hop
+        self.hop = self.lead_in = enhancer.stft.hop(job.sample_rate)
+        self.waiting = self.overlap = np.zeros((self.hop, channels), np.float32)
         self.clip = enhancer.clip_frames(job, self.waiting)
-        self.timeline = CausalTimeline(np.zeros((0, 1), np.float32), enhancer.stft.frame_rate)
-        stages = (m for m in enhancer.modules() if isinstance(m, Stage | Estimator))
-        self.tapeable = {type(stage) for stage in stages if stage is not self.stft} <= _TAPEABLE
+        self.memory = Memory(window_rows(MAX_SECONDS, self.stft.frame_rate))
+        self.taped_frames = _TAPED_FRAMES if may_replay(enhancer) else 0
         self.tapes: dict[int, Tape] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "tapes": {}}
 
-    def _gains(self, frames: Frames) -> np.ndarray:
-        self.timeline.advance(frames.live)
-        if tape := self.tapes.get(count := len(frames.live)):
+    def _gains(self, frames: Frames) -> Array:
+        self.memory.advance(frames.not_silent)
+        if tape := self.tapes.get(count := len(frames.not_silent)):
             return tape.replay(frames.power)
 
-        def gains(power: np.ndarray) -> np.ndarray:
+        def gains(power: Array) -> Array:
+            timeline = CausalTimeline(frames.not_silent, self.stft.frame_rate, self.memory)
             own = frames._replace(power=power)
-            return self.enhancer.gains(own, self.timeline, self.job.strength, self.clip)
+            return self.enhancer.gains(own, timeline, self.job.strength, self.clip)
 
-        if count > _TAPED_FRAMES or not self.tapeable:
+        if count > self.taped_frames:
             return gains(frames.power)
         self.tapes[count] = Tape(gains, frames.power)
         return self.tapes[count].result
@@ -67,7 +67,7 @@ class Stream:
         spectra, frames = stft.analyse(samples, hop, padded=False)
         gain = self._gains(frames)
         base = np.concatenate([self.overlap, samples[hop:]])
-        out = stft.synthesise(base, spectra, gain, hop, padded=False)
+        out = np.asarray(stft.synthesise(base, spectra, gain, hop, padded=False))
         self.overlap = out[-hop:]
         return out[:-hop]
 
@@ -76,33 +76,47 @@ class Stream:
         samples, hop = np.concatenate([self.waiting, chunk]), self.hop
         ready = (len(samples) // hop - 1) * hop
         parts = [
-            self._run(samples[start : min(start + ROOM * hop, ready) + hop])
-            for start in range(0, ready, ROOM * hop)
+            self._run(samples[start : min(start + MAX_CHUNK_FRAMES * hop, ready) + hop])
+            for start in range(0, ready, MAX_CHUNK_FRAMES * hop)
         ]
         self.waiting = samples[ready:].copy()
         if not parts:
             return chunk[:0]
-        parts[0], self.early = parts[0][self.early :], 0
+        parts[0], self.lead_in = parts[0][self.lead_in :], 0
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def flush(self) -> np.ndarray:
         """Return the rest."""
-        owed = len(self.waiting) - self.early
+        owed = len(self.waiting) - self.lead_in
         return self.push(np.zeros((2 * self.hop, self.waiting.shape[1]), np.float32))[:owed]
 
 
 class StreamingContext:
     """The state of a batch of streams. ``MixMaxEnhancement.make_streaming_context`` makes one.
 
+    Arguments
+    ---------
+    enhancer : Enhancer
+        The stages.
+    job : Job
+        The rate and the options.
+
     Attributes
     ----------
     latency : float
         The most seconds between a sample's arrival and its return: one frame.
+
+    Example
+    -------
+    >>> from mixmax_sb import MixMaxEnhancement
+    >>> context = MixMaxEnhancement.from_hparams().make_streaming_context()
+    >>> context.push(torch.randn(1, 1000)).shape, context.flush().shape
+    (torch.Size([1, 512]), torch.Size([1, 488]))
     """
 
     def __init__(self, enhancer: Enhancer, job: Job) -> None:
         check_format(job.sample_rate, 1)
-        if enhancer.context is None:
+        if math.isinf(enhancer.context):
             raise InputError(
                 "This model cannot stream: it learns its noise from the whole recording. "
                 "Use a model with LocalAdaptation and no noise iterations, as the bundled ones."

@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from mixmax_sb.maths.linear import Matrix
+from mixmax_sb.kernels.linear import Matrix
 
 LOG_BIAS = -np.euler_gamma
 """The mean log periodogram of Gaussian noise, less the log of its mean."""
 LOG_STD = float(np.pi / np.sqrt(6))
 """The deviation of that log periodogram."""
+_MEL_CORNER_HERTZ = 700  # where the mel scale turns from linear to logarithmic
+_TOP_HERTZ = 8000  # The bands have the proportions of a 16 kHz recording's, at any model's rate.
 
 
 class Bands(NamedTuple):
@@ -29,10 +31,10 @@ class Bands(NamedTuple):
 
 @cache
 def _band_sizes(bins: int, count: int) -> list[int]:
-    """Return sizes that grow as on the mel scale of a 16 kHz recording, from one bin up."""
+    """Return sizes that grow as on the mel scale, from one bin up."""
     if count >= bins:
         return [1] * bins
-    rising = np.expm1(np.linspace(0, np.log1p(8000 / 700), count + 1))
+    rising = np.expm1(np.linspace(0, np.log1p(_TOP_HERTZ / _MEL_CORNER_HERTZ), count + 1))
     edges = np.maximum(np.round(rising / rising[-1] * bins), np.arange(count + 1))
     return np.diff(edges).astype(int).tolist()
 

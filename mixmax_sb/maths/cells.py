@@ -3,19 +3,22 @@
 x, n and y are the log powers of speech, noise and their sum, with x ~ N(mx, sx^2) and
 n ~ N(mn, sn^2). Each formula returns, given y: log p(y), E[x], E[n], E[n^2] and P(x > n).
 docs/method.md has the derivations.
+
+A density far out in a tail would underflow in float32, so it is carried as a factor and a
+*depth*, and stands for ``factor * exp(-depth)``.
 """
 
 import math
 from collections.abc import Callable
 from functools import cache
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
-from mixmax_sb.maths.normal import normal_beyond, scaled_normal, truncated_normal
+from mixmax_sb.maths.normal import PEAK_DENSITY, normal_beyond, scaled_normal, truncated_normal
 from mixmax_sb.maths.primitives import (
-    Array,
+    Value,
     clip,
     decay,
     formula,
@@ -28,15 +31,16 @@ from mixmax_sb.maths.primitives import (
 )
 
 MOMENTS = ("log_density", "speech", "noise", "noise_square", "presence")
-Moments: TypeAlias = tuple[Array, Array, Array, Array, Array]
-CellFormula: TypeAlias = Callable[[Array, Array, Array, Array, Array], Moments]
+Moments: TypeAlias = tuple[Value, Value, Value, Value, Value]
+CellFormula: TypeAlias = Callable[[Value, Value, Value, Value, Value], Moments]
 
-_Sums: TypeAlias = tuple[Array, Array, Array, Array, Array, Array]
-"""A depth, then times ``exp(depth)``: a weight, and the last four moments times that weight."""
+_Values: TypeAlias = tuple[Value, ...]
+_Sums: TypeAlias = tuple[Value, Value, Value, Value, Value, Value]
+"""A depth, a weight times ``exp(depth)``, and the last four moments times that scaled weight."""
 
 
 @formula
-def _rescale(first_depth: Array, second_depth: Array) -> tuple[Array, Array, Array]:
+def _rescale(first_depth: Value, second_depth: Value) -> tuple[Value, Value, Value]:
     """Write two numbers ``exp(-depth)`` as factors of the greater one."""
     gap = first_depth - second_depth
     small = decay(maximum(gap, -gap))
@@ -46,7 +50,7 @@ def _rescale(first_depth: Array, second_depth: Array) -> tuple[Array, Array, Arr
 
 @formula
 def weigh_outcomes(
-    log_density: Array, rho: Array, y: Array, hidden_x: Array, mn: Array, sn: Array, drop: Array
+    log_density: Value, rho: Value, y: Value, hidden_x: Value, mn: Value, sn: Value, drop: Value
 ) -> Moments:
     """Mix "y is speech", of probability ``rho``, with "y is noise".
 
@@ -63,7 +67,7 @@ def weigh_outcomes(
 
 
 @formula
-def max_cell(y: Array, mx: Array, sx: Array, mn: Array, sn: Array) -> Moments:
+def max_cell(y: Value, mx: Value, sx: Value, mn: Value, sn: Value) -> Moments:
     """The MAX approximation, y = max(x, n): eqs. 6 and 14 of Yeminy et al. with d = 1."""
     a, b = (y - mx) / sx, (y - mn) / sn
     speech_pdf, speech_cdf, speech_depth = scaled_normal(a)
@@ -71,14 +75,17 @@ def max_cell(y: Array, mx: Array, sx: Array, mn: Array, sn: Array) -> Moments:
     depth, first, second = _rescale(0.5 * a * a + noise_depth, 0.5 * b * b + speech_depth)
     speech_wins = first * noise_cdf / sx
     total = speech_wins + second * speech_cdf / sn
-    log_density, rho = log(0.39894228 * total) - depth, speech_wins / total
+    log_density, rho = log(PEAK_DENSITY * total) - depth, speech_wins / total
     hidden_speech = mx - sx * speech_pdf / speech_cdf
     return weigh_outcomes(log_density, rho, y, hidden_speech, mn, sn, sn * noise_pdf / noise_cdf)
 
 
 @formula
-def _plane(cell: Any, a: Array, h: Array) -> tuple[Array, ...]:
-    """Given y on the plane y = a x + (1 - a) n + h, d = x - n is N(md, sd^2). Those lead."""
+def _plane(cell: _Values, a: Value, h: Value) -> _Values:
+    """Describe the plane y = a x + (1 - a) n + h, on which d = x - n given y is N(md, sd^2).
+
+    Return md, sd, a, y - h, one over the deviation of y, and the depth of its density.
+    """
     y, mx, sx, mn, sn = cell
     b, vx, vn = 1.0 - a, sx * sx, sn * sn
     precision = 1.0 / (a * a * vx + b * b * vn)
@@ -88,12 +95,12 @@ def _plane(cell: Any, a: Array, h: Array) -> tuple[Array, ...]:
 
 
 @formula
-def _standard(plane: Any, d: Array) -> Array:
+def _standard(plane: _Values, d: Value) -> Value:
     return (d - plane[0]) / plane[1]
 
 
 @formula
-def _segment(plane: Any, part: Any, dominant: Array) -> _Sums:
+def _segment(plane: _Values, part: _Values, dominant: Value) -> _Sums:
     """A part of a plane, as ``truncated_normal`` describes it, where x > n has that probability."""
     md, sd, a, level, root, plane_depth = plane
     depth, mass, z, z_square = part
@@ -110,7 +117,7 @@ def _segment(plane: Any, part: Any, dominant: Array) -> _Sums:
 
 
 @formula
-def _between(plane: Any, low: Array, high: Array) -> tuple[Array, Array, Array, Array]:
+def _between(plane: _Values, low: Value, high: Value) -> tuple[Value, Value, Value, Value]:
     return truncated_normal(_standard(plane, low), _standard(plane, high))
 
 
@@ -131,19 +138,19 @@ def _add(first: _Sums, second: _Sums) -> _Sums:
 def _normalise(sums: _Sums) -> Moments:
     depth, weight, speech, noise, square, dominant = sums
     scale = 1.0 / weight
-    log_density = log(0.39894228 * weight) - depth
+    log_density = log(PEAK_DENSITY * weight) - depth
     return log_density, speech * scale, noise * scale, square * scale, dominant * scale
 
 
 @formula
-def _tangent(mx: Array, mn: Array) -> tuple[Array, Array]:
+def _tangent(mx: Value, mn: Value) -> tuple[Value, Value]:
     """The slope and the height of the plane that touches log(e^x + e^n) at the means."""
     a = clip(sigmoid(mx - mn), 1e-4, 0.9999)
     return a, -a * log(a) - (1.0 - a) * log(1.0 - a)
 
 
 @formula
-def vts_cell(y: Array, mx: Array, sx: Array, mn: Array, sn: Array) -> Moments:
+def vts_cell(y: Value, mx: Value, sx: Value, mn: Value, sn: Value) -> Moments:
     """First-order vector Taylor series: the tangent plane alone."""
     a, h = _tangent(mx, mn)
     plane = _plane((y, mx, sx, mn, sn), a, h)
@@ -152,7 +159,7 @@ def vts_cell(y: Array, mx: Array, sx: Array, mn: Array, sn: Array) -> Moments:
 
 
 @formula
-def pla3_cell(y: Array, mx: Array, sx: Array, mn: Array, sn: Array) -> Moments:
+def pla3_cell(y: Value, mx: Value, sx: Value, mn: Value, sn: Value) -> Moments:
     """PLA(3): the two planes of MAX and the tangent plane."""
     cell = y, mx, sx, mn, sn
     a, h = _tangent(mx, mn)
@@ -166,7 +173,7 @@ def pla3_cell(y: Array, mx: Array, sx: Array, mn: Array, sn: Array) -> Moments:
 
 
 @formula
-def _fixed_segment(cell: Any, segment: Any) -> _Sums:
+def _fixed_segment(cell: _Values, segment: _Values) -> _Sums:
     a, h, low, high, dominant = segment
     plane = _plane(cell, a, h)
     return _segment(plane, _between(plane, low, high), dominant)
@@ -188,7 +195,7 @@ def pla_cell(slopes: tuple[float, ...]) -> CellFormula:
     segments = tuple(tuple(np.float32(value) for value in row) for row in rows)
 
     @formula
-    def fixed_slopes_cell(y: Array, mx: Array, sx: Array, mn: Array, sn: Array) -> Moments:
+    def fixed_slopes_cell(y: Value, mx: Value, sx: Value, mn: Value, sn: Value) -> Moments:
         cell = y, mx, sx, mn, sn
         sums = _fixed_segment(cell, segments[0])
         for index in range(1, len(segments)):

@@ -1,149 +1,41 @@
-"""What formulas are made of: torch functions, each with a form for the loops."""
+"""What formulas are made of, beside ``+ - * /`` and comparisons."""
 
-from collections.abc import Callable
-from types import FunctionType
-from typing import Any, TypeAlias, TypeVar
+from mixmax_sb.kernels.arrays import Array, Value
+from mixmax_sb.kernels.operations import (
+    LEAST_EXPONENT,
+    formula,
+    log,
+    maximum,
+    minimum,
+    sigmoid,
+    sqrt,
+    unbounded_exp,
+    where,
+)
 
-import numpy as np
-import torch
-from numba.extending import overload
-
-from mixmax_sb.maths import lanes
-
-Array: TypeAlias = Any
-"""A tensor or a numpy array; inside a formula, a tensor, lanes or a number."""
-
-F = TypeVar("F", bound=Callable[..., Any])
+__all__ = [
+    "DB_PER_NEPER", "Array", "Value", "clip", "decay", "exp", "formula", "log",
+    "maximum", "minimum", "sigmoid", "sqrt", "where",
+]  # fmt: skip
 
 DB_PER_NEPER = 4.34294482
 """Decibels in one unit of natural-log power."""
-JIT_OPTIONS = {"fastmath": True, "error_model": "numpy"}
-
-
-def single_precision(function: Any) -> Any:
-    """Copy a function with float32 literals: one float64 would widen all that it meets."""
-    code = function.__code__
-    literals = tuple(np.float32(c) if type(c) is float else c for c in code.co_consts)
-    return FunctionType(
-        code.replace(co_consts=literals), function.__globals__, closure=function.__closure__
-    )
-
-
-def _loop_form(target: Callable[..., Any]) -> Callable[[F], F]:
-    """Have numba compile the decorated function wherever ``target`` is called."""
-
-    def register(function: F) -> F:
-        options = {**JIT_OPTIONS, "forceinline": True}
-        overload(target, jit_options=options, strict=False)(lambda *_: single_precision(function))
-        return function
-
-    return register
-
-
-def formula(function: F) -> F:
-    """Let numba call on lanes a function that torch calls on tensors.
-
-    The body may use ``+ - * /``, other formulas and this module's primitives, with a comparison
-    as the condition of ``where``. It may not branch on its arguments.
-    """
-    return _loop_form(function)(function)
-
-
-def where(condition: Array, chosen: Array, otherwise: Array) -> Array:
-    """Select, without a branch."""
-    return torch.where(condition, chosen, otherwise)
-
-
-def maximum(x: Array, bound: Array) -> Array:
-    """Return the greater of the two. Only the second may be a plain number."""
-    return torch.clamp(x, min=bound)
-
-
-def minimum(x: Array, bound: Array) -> Array:
-    """Return the lesser of the two. Only the second may be a plain number."""
-    return torch.clamp(x, max=bound)
-
-
-def sqrt(x: Array) -> Array:
-    """Return the square root."""
-    return torch.sqrt(x)
-
-
-def _exp(x: Array) -> Array:
-    return torch.exp(x)
-
-
-def log(x: Array) -> Array:
-    """Return the natural logarithm of a positive, normal number."""
-    return torch.log(x)
-
-
-def multiply_add(a: Array, b: Array, c: Array) -> Array:
-    """Return ``a * b + c``. In a loop, a sum made of these keeps its order."""
-    return a * b + c
-
-
-def _round(x: Array) -> Array:
-    """In a loop: the nearest whole number."""
-
-
-def _power_of_two(whole: Array) -> Array:
-    """In a loop: ``2**whole``."""
-
-
-def _nearest_octave(x: Array) -> Array:
-    """In a loop: ``round(log2(x))``."""
-
-
-lanes.define(where, 3, lanes.select)
-lanes.define(maximum, 2, lanes.llvm("maxnum"))
-lanes.define(minimum, 2, lanes.llvm("minnum"))
-lanes.define(sqrt, 1, lanes.llvm("sqrt"))
-lanes.define(multiply_add, 3, lanes.llvm("fmuladd", exact=True))
-lanes.define(_round, 1, lanes.llvm("rint"))
-lanes.define(_power_of_two, 1, lanes.power_of_two)
-lanes.define(_nearest_octave, 1, lanes.nearest_octave)
-
-
-@_loop_form(_exp)
-def _polynomial_exp(x: Array) -> Array:
-    octaves = x * 1.44269504
-    whole = _round(octaves)
-    r = octaves - whole
-    # Minimax fit of 2**r on [-1/2, 1/2], within 1e-7.
-    high = 0.0555071365 + r * (0.00967552837 + r * 0.00132762947)
-    return (1.0 + r * (0.693146967 + r * (0.2402212 + r * high))) * _power_of_two(whole)
-
-
-@_loop_form(log)
-def _polynomial_log(x: Array) -> Array:
-    octaves = _nearest_octave(x)
-    r = x * _power_of_two(-octaves) - 1.0
-    # Minimax fit of log(1 + r) / r, within 2e-7.
-    high = 0.198842439 + r * (-0.172125424 + r * (0.163382244 - r * 0.103784847))
-    series = 0.999999918 + r * (-0.500003444 + r * (0.33335607 + r * (-0.249715527 + r * high)))
-    return octaves * 0.693147181 + r * series
+_WIDEST_EXPONENT = 87.0  # of a normal float32
 
 
 @formula
-def clip(x: Array, low: Array, high: Array) -> Array:
+def clip(x: Value, low: Value, high: Value) -> Value:
     """Hold ``x`` between two bounds."""
     return minimum(maximum(x, low), high)
 
 
 @formula
-def exp(x: Array) -> Array:
+def exp(x: Value) -> Value:
     """Return ``e**x``, with ``x`` held within float32's normal range."""
-    return _exp(clip(x, -87.0, 87.0))
+    return unbounded_exp(clip(x, -_WIDEST_EXPONENT, _WIDEST_EXPONENT))
 
 
 @formula
-def decay(x: Array) -> Array:
+def decay(x: Value) -> Value:
     """Return ``e**-x`` for ``x > -87``, but at least 1e-13, so that no product is denormal."""
-    return _exp(-minimum(x, 30.0))
-
-
-@formula
-def sigmoid(x: Array) -> Array:
-    """Return the logistic function."""
-    return 1.0 / (1.0 + decay(maximum(x, -30.0)))
+    return unbounded_exp(-minimum(x, -LEAST_EXPONENT))

@@ -1,14 +1,17 @@
 """The multidimensional MixMax estimator of Yeminy, Gannot and Keller (eqs. 6-13)."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 
+from mixmax_sb.kernels.cellwise import cellwise, picked
+from mixmax_sb.kernels.linear import Matrix, project
 from mixmax_sb.maths.cells import Moments, weigh_outcomes
-from mixmax_sb.maths.cellwise import cellwise
-from mixmax_sb.maths.linear import Matrix, project
-from mixmax_sb.maths.normal import scaled_normal
-from mixmax_sb.maths.primitives import Array, decay, formula, log, maximum, sigmoid
+from mixmax_sb.maths.normal import PEAK_DENSITY, scaled_normal
+from mixmax_sb.maths.primitives import Array, Value, decay, formula, log, maximum, sigmoid
+
+_TIE_BREAK = 0.95  # the weight of a bin against the one before, in the sign of an eigenvector
 
 
 class Whitening(NamedTuple):
@@ -34,7 +37,7 @@ def whitening(blocks: list[torch.Tensor]) -> Whitening:
     forward, inverse, log_scale = [], [], []
     for block in blocks:
         variances, axes = torch.linalg.eigh(block.double())
-        axes = axes * torch.sign(0.95 ** torch.arange(len(block)).to(axes) @ axes)
+        axes = axes * torch.sign(_TIE_BREAK ** torch.arange(len(block)).to(axes) @ axes)
         std = block.double().diagonal().sqrt()
         forward.append(std[:, None] * axes / variances.sqrt())
         inverse.append(variances.sqrt()[:, None] * axes.T / std)
@@ -50,36 +53,36 @@ def whitening(blocks: list[torch.Tensor]) -> Whitening:
 
 
 @formula
-def _standardise(y: Array, mean: Array, std: Array, known: Array) -> Array:
-    return known * (y - mean) / std
+def _standardise(y: Value, mean: Value, std: Value, below_nyquist: Value) -> Value:
+    return below_nyquist * (y - mean) / std
 
 
 @formula
 def _axis_terms(
-    z: Array, y: Array, sx: Array, log_scale: Array, mn: Array, sn: Array, known: Array
-) -> tuple[Array, Array, Array, Array]:
+    z: Value, y: Value, sx: Value, log_scale: Value, mn: Value, sn: Value, below_nyquist: Value
+) -> tuple[Value, Value, Value, Value]:
     """One axis's share of the two terms of eq. 6, and the drops of hidden speech and noise."""
     b = (y - mn) / sn
     speech_pdf, speech_cdf, speech_depth = scaled_normal(z)
     noise_pdf, noise_cdf, noise_depth = scaled_normal(b)
-    speech_wins = log(0.39894228 * noise_cdf / sx) + log_scale - 0.5 * z * z - noise_depth
-    noise_wins = log(0.39894228 * speech_cdf / sn) - 0.5 * b * b - speech_depth
+    speech_wins = log(PEAK_DENSITY * noise_cdf / sx) + log_scale - 0.5 * z * z - noise_depth
+    noise_wins = log(PEAK_DENSITY * speech_cdf / sn) - 0.5 * b * b - speech_depth
     drops = speech_pdf / speech_cdf, sn * noise_pdf / noise_cdf
-    return known * speech_wins, known * noise_wins, drops[0], drops[1]
+    return below_nyquist * speech_wins, below_nyquist * noise_wins, drops[0], drops[1]
 
 
 @formula
 def _combine(
-    y: Array,
-    speech_wins: Array,
-    noise_wins: Array,
-    share: Array,
-    mx: Array,
-    sx: Array,
-    speech_drop: Array,
-    mn: Array,
-    sn: Array,
-    noise_drop: Array,
+    y: Value,
+    speech_wins: Value,
+    noise_wins: Value,
+    share: Value,
+    mx: Value,
+    sx: Value,
+    speech_drop: Value,
+    mn: Value,
+    sn: Value,
+    noise_drop: Value,
 ) -> Moments:
     """Eq. 11, and its counterpart for the noise."""
     gap = speech_wins - noise_wins
@@ -89,17 +92,22 @@ def _combine(
 
 
 def subband_moments(
-    y: Array, speech: Array, noise: Array, axes: Whitening, known: Array, pick: tuple[int, ...]
-) -> Array:
+    y: Array,
+    speech: Sequence[Array],
+    noise: Sequence[Array],
+    axes: Whitening,
+    below_nyquist: Array,
+    pick: tuple[int, ...],
+) -> list[Array]:
     """Return the picked ``MOMENTS``, with each subband's log density shared among its bins.
 
-    ``speech`` and ``noise`` are pairs of mean and deviation. ``known`` is 1 for each bin that
-    the audio has and 0 for the rest.
+    ``speech`` and ``noise`` are pairs of mean and deviation. ``below_nyquist`` is 1 for each
+    bin that the audio has and 0 for the rest.
     """
-    z = project(cellwise(_standardise, y, *speech, known), axes.forward)
+    z = project(cellwise(_standardise, y, *speech, below_nyquist), axes.forward)
     speech_wins, noise_wins, drop, noise_drop = cellwise(
-        _axis_terms, z, y, speech[1], axes.log_scale, *noise, known
+        _axis_terms, z, y, speech[1], axes.log_scale, *noise, below_nyquist
     )
     wins = project(speech_wins, axes.total), project(noise_wins, axes.total)
     drop = project(drop, axes.inverse)
-    return cellwise(_combine, y, *wins, axes.share, *speech, drop, *noise, noise_drop, pick=pick)
+    return picked(_combine, pick, y, *wins, axes.share, *speech, drop, *noise, noise_drop)

@@ -1,28 +1,20 @@
-"""The stages that a hyperpyyaml file composes into an enhancer."""
+"""The stages that a hyperpyyaml file composes into an enhancer, and their base classes."""
 
-from mixmax_sb.stages.adaptation import LeadingNoise, LocalAdaptation
+from mixmax_sb.stages.adaptation import Adaptation, LeadingNoise, LocalAdaptation
+from mixmax_sb.stages.base import Stage
 from mixmax_sb.stages.estimators import Estimator, Max, Multidim, Pla, Vts
-from mixmax_sb.stages.gain import MmseGain, PresenceGain
+from mixmax_sb.stages.gain import GainRule, MmseGain, PresenceGain
 from mixmax_sb.stages.gmm import SpeechGmm
 from mixmax_sb.stages.gmm_prior import GmmPrior
-from mixmax_sb.stages.inference import MixtureInference, PriorInference
+from mixmax_sb.stages.inference import Inference, MixtureInference, PriorInference
 from mixmax_sb.stages.neural_prior import NeuralPrior
+from mixmax_sb.stages.prior import Prior
 from mixmax_sb.stages.stft import Stft
 
-__all__ = [
-    "Estimator",
-    "GmmPrior",
-    "LeadingNoise",
-    "LocalAdaptation",
-    "Max",
-    "MixtureInference",
-    "MmseGain",
-    "Multidim",
-    "NeuralPrior",
-    "Pla",
-    "PresenceGain",
-    "PriorInference",
-    "SpeechGmm",
-    "Stft",
-    "Vts",
-]
+__all__ = [  # noqa: RUF022
+    "Stage", "Stft", "SpeechGmm",
+    "Adaptation", "LeadingNoise", "LocalAdaptation",
+    "Inference", "MixtureInference", "PriorInference", "Prior", "GmmPrior", "NeuralPrior",
+    "Estimator", "Max", "Multidim", "Pla", "Vts",
+    "GainRule", "MmseGain", "PresenceGain",
+]  # fmt: skip

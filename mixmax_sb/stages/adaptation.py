@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import torch
 
+from mixmax_sb.kernels.arrays import broadcast, full_like
+from mixmax_sb.kernels.cellwise import cellwise
+from mixmax_sb.kernels.linear import Matrix, project
 from mixmax_sb.maths.bands import LOG_BIAS, LOG_STD, mel_bands
-from mixmax_sb.maths.cellwise import cellwise
-from mixmax_sb.maths.linear import Matrix, project
 from mixmax_sb.maths.primitives import (
     DB_PER_NEPER,
     Array,
+    Value,
     exp,
     formula,
     log,
@@ -18,20 +20,64 @@ from mixmax_sb.maths.primitives import (
     sigmoid,
     sqrt,
 )
-from mixmax_sb.stages.base import Frames, Scene, Stage, tables
-from mixmax_sb.stages.timeline import Timeline
+from mixmax_sb.stages.base import Frames, Scene, Stage, cached
+from mixmax_sb.stages.timeline import Timeline, chained
+
+MIN_VARIANCE = 0.01
+"""Of the noise's log power. It keeps a steady tone from getting an infinite density."""
+_NO_NOISE = 60.0  # nepers under the mean: the noise of a recording that has no frames to show it
+
+_SMOOTHING_SECONDS = 0.12  # steadies the spectrogram, and is still shorter than a syllable
+_REGIONS = 16  # mel bands, over which a rise above the floor is pooled
+# A cell's vote is a logistic function of the log of its rise and of its region's. These were fitted
+# on synthetic mixtures. The minimum of the past lies lower than the two-sided floor.
+_THRESHOLD, _CAUSAL_THRESHOLD, _RISE_SLOPE, _REGION_SLOPE = 2.4, 3.0, 2.1, 2.4
+_LEAST_VOTE = 1e-4  # so that a bin which never nears its floor still has a mean
+_VOTE_BIAS = 0.4  # nepers: the mean is over logs of block powers, without the noise's own peaks
+# In under two seconds of sound the floor may well be speech, so the noise is set lower. The
+# observed share is a half at the ends of a long recording, and a third in one of a second.
+_TRUSTED_SHARE, _NEPERS_PER_MISSING_SHARE = 0.48, 14.0
+_HIDDEN_SPEECH = 0.02  # Where no speech shows, it is taken to be 17 dB under the noise.
+# Clean recordings often have rumble that nobody hears, so it counts for little in the SNR.
+_RUMBLE_HERTZ, _RUMBLE_WEIGHT = 180, 0.03
 
 
 class Adaptation(Stage):
-    """The interface of this stage."""
+    """The base class of the stages that describe a recording's noise, level and channel.
+
+    A subclass sets ``normalises``, sets ``context`` if it looks beyond a frame, and implements
+    ``forward``.
+
+    Example
+    -------
+    >>> class NoiseOfOne(Adaptation):
+    ...     normalises = False
+    ...
+    ...     def forward(self, frames, timeline, clip=None):
+    ...         ones = full_like(frames.power, 1)
+    ...         return Scene(ones, ones, ones, full_like(frames.not_silent, 0))
+    """
 
     normalises: bool
     """Whether the speech model is relative to the recording's level and channel."""
-    context: float | None
-    """Seconds on either side of a frame that matter to it; None for the whole recording."""
 
     def forward(self, frames: Frames, timeline: Timeline, clip: Frames | None = None) -> Scene:
-        """Describe the recording. ``clip``, if given, holds its noise alone."""
+        """Describe the recording.
+
+        Arguments
+        ---------
+        frames : Frames
+            The recording, or a chunk of a stream.
+        timeline : Timeline
+            Gives every statistic over time.
+        clip : Frames, optional
+            The noise alone, where the user has given it.
+
+        Returns
+        -------
+        Scene
+            Of ``[..., rows, bins]`` arrays, with a row for each frame or block, or one for all.
+        """
         raise NotImplementedError
 
 
@@ -41,16 +87,15 @@ def weighted_mean(x: Array, weights: Array) -> Array:
 
 
 @formula
-def log_of(x: Array) -> Array:
-    """``log``, as a formula for ``cellwise``."""
+def _log(x: Value) -> Value:
     return log(x)
 
 
 @formula
-def _log_normal(mean: Array, square: Array, count: Array) -> tuple[Array, Array]:
-    """A noise power and deviation from the moments of its log; no noise if there are no frames."""
-    power = exp(mean + 0.577215665 - 60.0 * maximum(1.0 - count, 0.0))
-    return power, sqrt(maximum(square, 0.01))
+def _log_normal(mean: Value, variance: Value, count: Value) -> tuple[Value, Value]:
+    """Return the noise's power and deviation, from the moments of its log over some frames."""
+    power = exp(mean - LOG_BIAS - _NO_NOISE * maximum(1.0 - count, 0.0))
+    return power, sqrt(maximum(variance, MIN_VARIANCE))
 
 
 class LeadingNoise(Adaptation):
@@ -62,9 +107,14 @@ class LeadingNoise(Adaptation):
     ---------
     frames : int
         How many frames at the start hold noise alone.
+
+    Example
+    -------
+    >>> LeadingNoise(frames=10).context  # Every frame depends on the first ones.
+    inf
     """
 
-    normalises, context = False, None
+    normalises, context = False, float("inf")
 
     def __init__(self, frames: int = 10) -> None:
         super().__init__()
@@ -72,49 +122,44 @@ class LeadingNoise(Adaptation):
 
     def forward(self, frames: Frames, timeline: Timeline, clip: Frames | None = None) -> Scene:
         """Take the sample mean and deviation of the noise's log power."""
-        chosen = clip.live if clip else frames.live * (frames.live.cumsum(-2) <= self.frames)
-        y = cellwise(log_of, (clip or frames).power)
+        leading = frames.not_silent * (frames.not_silent.cumsum(-2) < self.frames + 1)
+        y, chosen = cellwise(_log, (clip or frames).power), clip.not_silent if clip else leading
         mean, count = weighted_mean(y, chosen), chosen.sum(-2)[..., None]
-        noise, std = cellwise(_log_normal, mean, weighted_mean((y - mean) ** 2, chosen), count)
-        return Scene(noise, std, noise * 0 + 1, count * 0)
+        variance = weighted_mean((y - mean) * (y - mean), chosen)
+        noise, std = cellwise(_log_normal, mean, variance, count)
+        return Scene(noise, std, full_like(noise, 1), full_like(count, 0))
 
 
 @formula
-def _ratio(power: Array, floor: Array) -> Array:
+def _ratio(power: Value, floor: Value) -> Value:
     return power / floor
 
 
 @formula
-def _noise_votes(
-    power: Array, rise: Array, broad_rise: Array, threshold: Array
-) -> tuple[Array, Array]:
-    """A cell's weight as noise, from how far it and its region are above the floor."""
-    weight = 1e-4 + sigmoid(threshold - 2.1 * log(rise) - 2.4 * broad_rise)
+def _noise_votes(power: Value, rise: Value, region: Value, threshold: Value) -> tuple[Value, Value]:
+    """Return a cell's weight as noise, and its log power times that weight."""
+    weight = _LEAST_VOTE + sigmoid(threshold - _RISE_SLOPE * log(rise) - _REGION_SLOPE * region)
     return weight, weight * log(power)
 
 
 @formula
-def _noise_power(votes: Array, weight: Array, bias: Array, heard: Array) -> Array:
-    """In under two seconds of sound the floor may well be speech, so the noise is set lower.
-
-    ``heard`` is a half at the ends of a long recording, and a third in one of a second.
-    """
-    log_power = votes / weight + bias
-    return exp(minimum(log_power, log_power - 14.0 * (0.48 - heard)))
+def _noise_power(votes: Value, weight: Value, observed_share: Value) -> Value:
+    log_power = votes / weight + _VOTE_BIAS
+    doubt = _NEPERS_PER_MISSING_SHARE * (_TRUSTED_SHARE - observed_share)
+    return exp(minimum(log_power, log_power - doubt))
 
 
 @formula
-def _excess(power: Array, noise: Array) -> Array:
-    """Speech power. Where none shows, it is taken to be 17 dB under the noise."""
-    return maximum(power - noise, 0.0) + 0.02 * noise
+def _speech_power(power: Value, noise: Value) -> Value:
+    return maximum(power - noise, 0.0) + _HIDDEN_SPEECH * noise
 
 
 @formula
-def _decibels(speech: Array, noise: Array) -> Array:
+def _decibels(speech: Value, noise: Value) -> Value:
     return DB_PER_NEPER * log(speech / noise)
 
 
-class _Tables(NamedTuple):
+class _Constants(NamedTuple):
     blur: Matrix
     pool: Matrix
     spread: Matrix
@@ -136,14 +181,14 @@ class LocalAdaptation(Adaptation):
         The reach of the noise's mean.
     channel_seconds : float
         The reach of the speech spectrum's mean. It must span several syllables.
+
+    Example
+    -------
+    >>> LocalAdaptation(noise_seconds=6).context
+    8.0
     """
 
-    normalises, context = True, 4.0
-
-    # Fitted on synthetic mixtures. The minimum of the past lies lower than the two-sided floor.
-    _THRESHOLD, _CAUSAL_THRESHOLD = 2.4, 3.0
-    # The mean is over logs of block powers, and leaves out the noise's own peaks.
-    _BIAS = 0.4
+    normalises = replayable = True
 
     def __init__(
         self, floor_seconds: float = 1.6, noise_seconds: float = 2.5, channel_seconds: float = 3.0
@@ -151,50 +196,50 @@ class LocalAdaptation(Adaptation):
         super().__init__()
         self.floor_seconds, self.noise_seconds = floor_seconds, noise_seconds
         self.channel_seconds = channel_seconds
+        self.context = chained(floor_seconds, noise_seconds, channel_seconds)
 
-    @tables
-    def _tables_for(self, bins: int) -> _Tables:
+    @cached
+    def _constants(self, bins: int, bin_hertz: float) -> _Constants:
         distance = (torch.arange(bins) - torch.arange(bins)[:, None]).abs()
-        blur = (2.0 - distance).clamp(min=0)
-        bands = mel_bands(bins, 16)
-        region = (2.0 - distance[:16, :16]).clamp(min=0)
-        # Clean recordings often have rumble that nobody hears: the lowest bins weigh less.
-        loudness = torch.where(torch.arange(bins) < 6, 0.03, 1.0)[:, None]
-        return _Tables(
+        blur, bands = (2.0 - distance).clamp(min=0), mel_bands(bins, _REGIONS)
+        region = blur[:_REGIONS, :_REGIONS]
+        rumble = torch.arange(bins)[:, None] * bin_hertz < _RUMBLE_HERTZ
+        return _Constants(
             Matrix(blur / blur.sum(0)),
             bands.pool,
             Matrix(region / region.sum(0) @ bands.spread.values),
-            Matrix(loudness),
+            Matrix(torch.where(rumble, _RUMBLE_WEIGHT, 1.0)),
             torch.full((1, bins), LOG_STD),
         )
 
-    def _noise(self, blocks: Array, smooth: Array, timeline: Timeline, table: _Tables) -> Array:
-        rise = cellwise(_ratio, smooth, timeline.floor(smooth, self.floor_seconds))
-        broad_rise = project(cellwise(log_of, project(rise, table.pool)), table.spread)
-        threshold = self._CAUSAL_THRESHOLD if timeline.causal else self._THRESHOLD
-        weight, votes = cellwise(_noise_votes, blocks, rise, broad_rise, threshold)
-        means = (timeline.average(x, self.noise_seconds) for x in (votes, weight))
+    def _noise(self, blocks: Array, smooth: Array, timeline: Timeline, own: _Constants) -> Array:
+        rise = cellwise(_ratio, smooth, timeline.floor(smooth, self.floor_seconds, "floor"))
+        region = project(cellwise(_log, project(rise, own.pool)), own.spread)
+        threshold = _CAUSAL_THRESHOLD if timeline.causal else _THRESHOLD
+        weight, votes = cellwise(_noise_votes, blocks, rise, region, threshold)
+        votes = timeline.average(votes, self.noise_seconds, "noise votes")
+        weight = timeline.average(weight, self.noise_seconds, "weight of the votes")
         # A stream is always short at first. There the gain rule holds back instead.
-        heard = 1.0 if timeline.causal else timeline.heard(self.noise_seconds)
-        return cellwise(_noise_power, *means, self._BIAS, heard)
+        observed_share = 1.0 if timeline.causal else timeline.observed_share(self.noise_seconds)
+        return cellwise(_noise_power, votes, weight, observed_share)
 
     def forward(self, frames: Frames, timeline: Timeline, clip: Frames | None = None) -> Scene:
         """Estimate them for every block of frames."""
-        table = self._tables_for(frames.power, len(frames.known))
-        blocks = timeline.blocks(frames.power)
-        smooth = timeline.average(project(blocks, table.blur), 0.12)
+        own = self._constants(frames.power, frames.power.shape[-1], frames.bin_hertz)
+        blocks = timeline.blocks(frames.power, "power")
+        smooth = timeline.average(project(blocks, own.blur), _SMOOTHING_SECONDS, "smooth power")
         if clip:
-            noise = blocks * 0 + weighted_mean(clip.power, clip.live)
+            noise = broadcast(weighted_mean(clip.power, clip.not_silent), blocks)
         else:
-            noise = self._noise(blocks, smooth, timeline, table)
-        excess = cellwise(_excess, smooth, project(noise, table.blur))
-        channel = timeline.average(excess, self.channel_seconds)
-        snr = cellwise(_decibels, project(channel, table.loudness), project(noise, table.loudness))
-        return Scene(noise, table.noise_std, channel, snr)
+            noise = self._noise(blocks, smooth, timeline, own)
+        speech = cellwise(_speech_power, smooth, project(noise, own.blur))
+        channel = timeline.average(speech, self.channel_seconds, "channel")
+        snr = cellwise(_decibels, project(channel, own.loudness), project(noise, own.loudness))
+        return Scene(noise, own.noise_std, channel, snr)
 
 
 @formula
-def relative_log(power: Array, channel: Array, bias: Array) -> Array:
+def relative_log(power: Value, channel: Value, bias: Value) -> Value:
     """Return a log power in the speech model's terms."""
     return log(power / channel) + bias
 

@@ -1,14 +1,12 @@
-"""What the stages share: the records they pass on, and their constant tables."""
+"""What the stages share: the records they pass on, and their base class."""
 
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
 import torch
 
-from mixmax_sb.maths.linear import Matrix
-from mixmax_sb.maths.primitives import Array
+from mixmax_sb.kernels.arrays import Array, convert, kind_of
 
 T = TypeVar("T")
 
@@ -18,10 +16,12 @@ class Frames(NamedTuple):
 
     power: Array
     """``[..., frames, bins]``."""
-    live: Array
+    not_silent: Array
     """``[..., frames, 1]``: 0 where a frame touches digital silence or padding, else 1."""
-    known: Array
+    below_nyquist: Array
     """``[bins]``: 0 above the audio's Nyquist frequency, else 1."""
+    bin_hertz: float
+    """The distance from one bin to the next."""
 
 
 class Gaussian(NamedTuple):
@@ -45,52 +45,68 @@ class Scene(NamedTuple):
 
 
 class Stage(torch.nn.Module):
-    """A module that keeps its tables from one call to the next while in evaluation mode."""
+    """The base class of all stages: a module that can keep constants from one call to the next.
+
+    A stage gets numpy arrays, ``[frames, bins]``, or tensors, ``[batch, frames, bins]``. It serves
+    both if it computes by ``cellwise``, ``project`` and its ``Timeline``.
+
+    Example
+    -------
+    >>> class Ramp(Stage):
+    ...     @cached
+    ...     def values(self, size):
+    ...         return torch.arange(size)
+    >>> Ramp().values(torch.zeros(1), 3)
+    tensor([0., 1., 2.])
+    """
+
+    context = 0.0
+    """The seconds on either side of a frame that matter to it; infinite for the whole recording."""
+    replayable = False
+    """Whether a stream may record the loops that it calls, and call those again in its place.
+
+    That is right only if all its work goes through ``cellwise``, ``project`` and its ``Timeline``.
+    A subclass does not inherit this: it must say so again.
+    """
 
     def __init__(self) -> None:
         super().__init__()
-        self._tables: dict[Any, Any] = {}
+        self.constants: dict[Any, Any] = {}
+        self.register_load_state_dict_post_hook(_forget)
 
     def train(self, mode: bool = True) -> Any:
-        """Set the mode and forget the tables, since the weights may change."""
-        self._tables.clear()
+        """Set the mode and forget the constants, since the weights may change."""
+        _forget(self)
         return super().train(mode)
 
-    def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
-        self._tables.clear()
-        super()._load_from_state_dict(*args, **kwargs)
-
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "_tables": {}}
+        return {**super().__getstate__(), "constants": {}}
 
 
-def convert(value: Any, like: Array) -> Any:
-    """Return tensors, matrices or tuples of them in the kind, device and dtype of ``like``."""
-    on_loops = type(like) is np.ndarray
-    if isinstance(value, Matrix) and on_loops:
-        return value.packed()
-    if isinstance(value, torch.Tensor):
-        return value.detach().cpu().float().contiguous().numpy() if on_loops else value.to(like)
-    if isinstance(value, tuple):
-        return getattr(value, "_make", tuple)(convert(item, like) for item in value)
-    return value
+def _forget(stage: Any, *_: object) -> None:
+    stage.constants.clear()
 
 
-def tables(build: Callable[..., T]) -> Callable[..., T]:
+def may_replay(stage: Any) -> bool:
+    """Return whether the stage's own class says that it may be replayed, and its parts' do."""
+    says_so = vars(type(stage)).get("replayable", False)
+    return says_so and all(map(may_replay, getattr(stage, "parts", ())))
+
+
+def cached(build: Callable[..., T]) -> Callable[..., T]:
     """Decorate a stage's method that derives tensors, or tuples of them, from its weights.
 
-    The caller passes an array first, and gets the tables in that array's kind, device and dtype.
+    The caller passes an array first, and gets the result in that array's kind, device and dtype.
+    In evaluation mode it is built only once.
     """
 
     @wraps(build)
     def lookup(stage: Stage, like: Array, *arguments: Any) -> T:
-        on_loops = type(like) is np.ndarray
-        key = build, arguments, on_loops or (like.device, like.dtype)
         if stage.training:
             return convert(build(stage, *arguments), like)
-        if key not in stage._tables:
+        if (key := (build, arguments, kind_of(like))) not in stage.constants:
             with torch.inference_mode(False), torch.no_grad(), torch.autocast("cpu", enabled=False):
-                stage._tables[key] = convert(build(stage, *arguments), like)
-        return stage._tables[key]
+                stage.constants[key] = convert(build(stage, *arguments), like)
+        return stage.constants[key]
 
     return lookup

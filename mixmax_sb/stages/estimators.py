@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-import numpy as np
 import torch
 
 from mixmax_sb.errors import InputError, choose
+from mixmax_sb.kernels.arrays import broadcast, full_like, stack_columns
+from mixmax_sb.kernels.cellwise import mixture_moments, picked, summed_log_density
+from mixmax_sb.kernels.templates import NEGLIGIBLE
 from mixmax_sb.maths import cells
 from mixmax_sb.maths.cells import MOMENTS, CellFormula
-from mixmax_sb.maths.cellwise import cellwise, hold, mixture_moments, summed_log_density
-from mixmax_sb.maths.compiling import NEGLIGIBLE
 from mixmax_sb.maths.primitives import Array
 from mixmax_sb.maths.subbands import Whitening, subband_moments
 from mixmax_sb.stages.base import Gaussian
@@ -26,56 +26,74 @@ class Observation(NamedTuple):
 
 
 class Estimator(torch.nn.Module):
-    """An estimator that treats each bin apart. A subclass supplies ``cell``."""
+    """The base class of the estimators.
+
+    One that treats each bin apart supplies ``cell``: a formula of y, the speech's mean and
+    deviation and the noise's, which returns log p(y), E[x], E[n], E[n^2] and P(x > n). One that
+    couples bins overrides ``expect``, ``log_likelihoods`` and ``expect_over``.
+
+    Example
+    -------
+    >>> y, alike = torch.zeros(1, 1, 1), Gaussian(torch.zeros(1), torch.ones(1))
+    >>> Max().expect(["presence"], Observation(y, alike, torch.ones(1)), alike, None)
+    [tensor([[[0.5000]]])]
+    """
 
     correlated = False
     """Whether it uses the covariances within subbands."""
-
-    @property
-    def cell(self) -> CellFormula:
-        """The formula for one bin and one component, as in ``mixmax_sb.maths.cells``."""
-        raise NotImplementedError
+    cell: CellFormula
+    """The formula for one bin and one component, as in ``mixmax_sb.maths.cells``."""
 
     def expect(
-        self, names: Sequence[str], seen: Observation, speech: Gaussian, axes: Whitening | None
-    ) -> Array:
-        """Return the named ``MOMENTS`` of each bin: an array, or a tuple for several names."""
+        self, names: Sequence[str], observed: Observation, speech: Gaussian, axes: Whitening | None
+    ) -> list[Array]:
+        """Return the named ``MOMENTS`` of each bin, as ``[..., frames, bins]`` arrays."""
         pick = tuple(map(MOMENTS.index, names))
-        return cellwise(self.cell, seen.y, *speech, *seen.noise, pick=pick)
+        return picked(self.cell, pick, observed.y, *speech, *observed.noise)
 
     def log_likelihoods(
-        self, seen: Observation, components: Gaussian, axes: Sequence[Whitening] | None
+        self, observed: Observation, components: Gaussian, axes: Sequence[Whitening] | None
     ) -> Array:
         """Return ``[..., frames, components]`` sums of the weighted log density over the bins."""
-        return summed_log_density(self.cell, seen.y, components, seen.noise, seen.weights)
+        return summed_log_density(
+            self.cell, observed.y, components, observed.noise, observed.weights
+        )
 
     def expect_over(
         self,
         names: Sequence[str],
-        seen: Observation,
+        observed: Observation,
         components: Gaussian,
         axes: Sequence[Whitening] | None,
         posterior: Array,
     ) -> list[Array]:
         """Return the named ``MOMENTS``, averaged over the components under ``posterior``."""
         pick = tuple(map(MOMENTS.index, names))
-        return mixture_moments(self.cell, seen.y, components, seen.noise, posterior, pick)
+        return mixture_moments(self.cell, observed.y, components, observed.noise, posterior, pick)
 
 
 class Max(Estimator):
-    """The MAX approximation of Nadas et al.: each bin is all speech or all noise."""
+    """The MAX approximation of Nadas et al.: each bin is all speech or all noise.
 
-    @property
-    def cell(self) -> CellFormula:
-        return cells.max_cell
+    Example
+    -------
+    >>> make_estimator("max")
+    Max()
+    """
+
+    replayable, cell = True, staticmethod(cells.max_cell)
 
 
 class Vts(Estimator):
-    """The first-order vector Taylor series about the means of speech and noise."""
+    """The first-order vector Taylor series about the means of speech and noise.
 
-    @property
-    def cell(self) -> CellFormula:
-        return cells.vts_cell
+    Example
+    -------
+    >>> make_estimator("vts")
+    Vts()
+    """
+
+    replayable, cell = True, staticmethod(cells.vts_cell)
 
 
 class Pla(Estimator):
@@ -86,7 +104,14 @@ class Pla(Estimator):
     slopes : list of float, optional
         The planes' slopes, rising within [0, 1]. The default is PLA(3): 0, 1 and the slope of
         the tangent at the means.
+
+    Example
+    -------
+    >>> Pla([0, 0.5, 1]).slopes
+    (0.0, 0.5, 1.0)
     """
+
+    replayable = True
 
     def __init__(self, slopes: Sequence[float] | None = None) -> None:
         super().__init__()
@@ -99,7 +124,7 @@ class Pla(Estimator):
             raise InputError(f"PLA slopes must rise within [0, 1]; got {slopes}.")
 
     @property
-    def cell(self) -> CellFormula:
+    def cell(self) -> CellFormula:  # type: ignore[override]
         return cells.pla3_cell if self.slopes is None else cells.pla_cell(self.slopes)
 
 
@@ -107,46 +132,57 @@ class Multidim(Max):
     """The multidimensional MixMax of Yeminy et al.: each subband is all speech or all noise.
 
     Where no subbands are given, as for the pooled bands of the default model, it is MAX.
+
+    Example
+    -------
+    >>> make_estimator("multidim").correlated
+    True
     """
 
-    correlated = True
+    correlated = replayable = True
 
     def expect(
-        self, names: Sequence[str], seen: Observation, speech: Gaussian, axes: Whitening | None
-    ) -> Array:
+        self, names: Sequence[str], observed: Observation, speech: Gaussian, axes: Whitening | None
+    ) -> list[Array]:
         if axes is None:
-            return super().expect(names, seen, speech, axes)
+            return super().expect(names, observed, speech, axes)
         pick = tuple(map(MOMENTS.index, names))
-        return subband_moments(seen.y, speech, seen.noise, axes, seen.weights, pick)
+        return subband_moments(observed.y, speech, observed.noise, axes, observed.weights, pick)
 
     def log_likelihoods(
-        self, seen: Observation, components: Gaussian, axes: Sequence[Whitening] | None
+        self, observed: Observation, components: Gaussian, axes: Sequence[Whitening] | None
     ) -> Array:
         if axes is None:
-            return super().log_likelihoods(seen, components, axes)
+            return super().log_likelihoods(observed, components, axes)
+        means, stds = components
         sums = [
-            (self.expect(["log_density"], seen, Gaussian(mean, std), own) * seen.weights).sum(-1)
-            for mean, std, own in zip(*components, axes, strict=True)
+            (
+                self.expect(["log_density"], observed, Gaussian(means[k], stds[k]), own)[0]
+                * observed.weights
+            ).sum(-1)
+            for k, own in enumerate(axes)
         ]
-        return np.stack(sums, -1) if type(seen.y) is np.ndarray else torch.stack(sums, -1)
+        return stack_columns(sums)
 
     def expect_over(
         self,
         names: Sequence[str],
-        seen: Observation,
+        observed: Observation,
         components: Gaussian,
         axes: Sequence[Whitening] | None,
         posterior: Array,
     ) -> list[Array]:
         if axes is None:
-            return super().expect_over(names, seen, components, axes, posterior)
-        noise = [hold(x, seen.y.shape[-2]) + 0 * seen.y for x in seen.noise]
-        totals = [0 * seen.y for _ in names]
-        for k, (mean, std, own) in enumerate(zip(*components, axes, strict=True)):
+            return super().expect_over(names, observed, components, axes, posterior)
+        noise = [broadcast(x, observed.y) for x in observed.noise]
+        totals = [full_like(observed.y, 0) for _ in names]
+        for k, own in enumerate(axes):
             if (rows := posterior[..., k] > NEGLIGIBLE).any():
-                part = Observation(seen.y[rows], Gaussian(*(x[rows] for x in noise)), seen.weights)
-                moments = self.expect(names, part, Gaussian(mean, std), own)
-                for total, m in zip(totals, moments if len(names) > 1 else [moments], strict=True):
+                part = Observation(
+                    observed.y[rows], Gaussian(*(x[rows] for x in noise)), observed.weights
+                )
+                moments = self.expect(names, part, Gaussian(*(x[k] for x in components)), own)
+                for total, m in zip(totals, moments, strict=True):
                     total[rows] += posterior[rows][:, k : k + 1] * m
         return totals
 

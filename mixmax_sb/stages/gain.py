@@ -6,14 +6,17 @@ from dataclasses import dataclass
 import torch
 
 from mixmax_sb.errors import InputError
-from mixmax_sb.maths.cellwise import cellwise
-from mixmax_sb.maths.primitives import Array, clip, exp, formula, maximum
-from mixmax_sb.stages.base import Scene, Stage, tables
+from mixmax_sb.kernels.cellwise import cellwise
+from mixmax_sb.maths.primitives import Array, Value, clip, exp, formula, maximum
+from mixmax_sb.stages.base import Scene, Stage, cached
 from mixmax_sb.stages.inference import Belief
 from mixmax_sb.stages.stft import Stft
 from mixmax_sb.stages.timeline import Timeline
 
 _NEPERS_PER_DB = math.log(10) / 20
+_DEEPEST_DB = 400  # An infinite attenuation stands for this.
+# The attenuation is full once sound fills this share of the weight of a window of this reach.
+_LEARNED_SHARE, _LEARNING_SECONDS = 0.4, 1.0
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,11 @@ class Strength:
     full_below, none_above : float
         Between these two estimated SNRs, in dB, the attenuation fades to nothing. The defaults
         leave alone a recording that would be called clean.
+
+    Example
+    -------
+    >>> round(math.exp(Strength(max_attenuation=20).log_floor), 3)
+    0.1
     """
 
     max_attenuation: float
@@ -42,30 +50,41 @@ class Strength:
     @property
     def log_floor(self) -> float:
         """The natural log of the least gain."""
-        return -min(self.max_attenuation, 400) * _NEPERS_PER_DB
+        return -min(self.max_attenuation, _DEEPEST_DB) * _NEPERS_PER_DB
 
 
 class GainRule(Stage):
-    """The interface of this stage."""
+    """The base class of the gain rules. A subclass sets ``moment`` and implements ``forward``.
+
+    Example
+    -------
+    >>> class Presence(GainRule):
+    ...     moment = "presence"
+    ...
+    ...     def forward(self, belief, scene, timeline, strength):
+    ...         return belief.value
+    """
 
     moment: str
-    """What the rule needs inferred."""
+    """What the rule needs inferred: ``speech`` for E[x], or ``presence`` for P(x > n)."""
 
     def forward(
         self, belief: Belief, scene: Scene, timeline: Timeline, strength: Strength
     ) -> Array:
-        """Return the ``[..., frames, bins]`` gain on the amplitude."""
+        """Return the ``[..., frames, bins]`` gain on the amplitude, within ``strength``."""
         raise NotImplementedError
 
 
 @formula
-def _floor(heard: Array, snr: Array, log_floor: Array, low: Array, high: Array) -> Array:
-    need = clip((high - snr) / (high - low), 0.0, 1.0) * clip(2.5 * heard, 0.0, 1.0)
+def _floor(observed_share: Value, snr: Value, log_floor: Value, low: Value, high: Value) -> Value:
+    need = clip((high - snr) / (high - low), 0.0, 1.0) * clip(
+        observed_share / _LEARNED_SHARE, 0.0, 1.0
+    )
     return exp(log_floor * need)
 
 
 @formula
-def _blend(presence: Array, floor: Array) -> Array:
+def _blend(presence: Value, floor: Value) -> Value:
     return floor + (1.0 - floor) * presence
 
 
@@ -79,10 +98,15 @@ class PresenceGain(GainRule):
     ---------
     smoothing : float
         The share of each neighbouring frame, which keeps lone noise peaks from ringing as tones.
+
+    Example
+    -------
+    >>> PresenceGain(smoothing=0.1).moment
+    'presence'
     """
 
     moment = "presence"
-    _LEARNING_SECONDS = 1.0
+    replayable, context = True, _LEARNING_SECONDS
 
     def __init__(self, smoothing: float = 0.2) -> None:
         super().__init__()
@@ -92,13 +116,13 @@ class PresenceGain(GainRule):
         self, belief: Belief, scene: Scene, timeline: Timeline, strength: Strength
     ) -> Array:
         fade = strength.log_floor, float(strength.full_below), float(strength.none_above)
-        heard = timeline.heard(self._LEARNING_SECONDS)
-        floor = cellwise(_floor, heard, scene.snr, *fade)
-        return cellwise(_blend, timeline.smooth(belief.value, self.smoothing), floor)
+        observed_share = timeline.observed_share(_LEARNING_SECONDS)
+        floor = cellwise(_floor, observed_share, scene.snr, *fade)
+        return cellwise(_blend, timeline.smooth(belief.value, self.smoothing, "presence"), floor)
 
 
 @formula
-def _amplitude_ratio(speech: Array, y: Array, log_delta: Array, log_floor: Array) -> Array:
+def _amplitude_ratio(speech: Value, y: Value, log_delta: Value, log_floor: Value) -> Value:
     return exp(maximum(maximum(0.5 * (speech - y), log_delta), log_floor))
 
 
@@ -112,21 +136,26 @@ class MmseGain(GainRule):
     floor : list of pairs, optional
         Eq. 15 of Yeminy et al.: the least gain from each frequency in Hz upward, for example
         ``[[0, 0.35], [1150, 0.18]]``.
+
+    Example
+    -------
+    >>> MmseGain(Stft(8000, 256, "hann"), floor=[[0, 0.35], [1150, 0.18]]).moment
+    'speech'
     """
 
     moment = "speech"
 
     def __init__(self, stft: Stft, floor: list[tuple[float, float]] | None = None) -> None:
         super().__init__()
-        self.spacing, self.floor = stft.sample_rate / stft.frame_length, dict(floor or [])
+        self.bin_hertz, self.floor = stft.bin_hertz, dict(floor or [])
         if not all(0 <= delta <= 1 for delta in self.floor.values()):
             raise InputError(f"The floor's gains must be from 0 to 1; got {floor}.")
 
-    @tables
+    @cached
     def _log_delta(self, bins: int) -> torch.Tensor:
         delta = torch.zeros(bins)
         for frequency, value in sorted(self.floor.items()):
-            delta[math.ceil(frequency / self.spacing) :] = value
+            delta[math.ceil(frequency / self.bin_hertz) :] = value
         return delta.clamp(min=1e-30).log()
 
     def forward(

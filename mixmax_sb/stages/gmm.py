@@ -24,6 +24,11 @@ class SpeechGmm(torch.nn.Module):
         The number of Gaussians.
     subbands : int or list of int
         The bins in every subband (the last takes what is left), or in each in turn.
+
+    Example
+    -------
+    >>> SpeechGmm(Stft(8000, 256, "hann"), components=40, subbands=3).covariances.shape
+    torch.Size([40, 43, 3, 3])
     """
 
     weights: torch.Tensor

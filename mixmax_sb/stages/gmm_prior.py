@@ -4,22 +4,24 @@ from typing import NamedTuple
 
 import torch
 
+from mixmax_sb.kernels.cellwise import cellwise
+from mixmax_sb.kernels.linear import Matrix, project, softmax
 from mixmax_sb.maths.bands import LOG_BIAS, LOG_STD, mel_bands
-from mixmax_sb.maths.cellwise import cellwise
-from mixmax_sb.maths.linear import Matrix, project, softmax
-from mixmax_sb.maths.primitives import Array, formula, log
-from mixmax_sb.stages.base import Frames, Gaussian, Scene, tables
+from mixmax_sb.maths.primitives import Array, Value, formula, log
+from mixmax_sb.stages.adaptation import MIN_VARIANCE
+from mixmax_sb.stages.base import Frames, Gaussian, Scene, cached
 from mixmax_sb.stages.estimators import Estimator, Observation
 from mixmax_sb.stages.gmm import SpeechGmm
 from mixmax_sb.stages.prior import Prior, Priors
-from mixmax_sb.stages.timeline import Timeline
+from mixmax_sb.stages.timeline import Timeline, chained
 
 _ACTIVITY_SECONDS = 0.3  # a syllable
 _STEP_GAINS = 0.8, 0.3, 0.8, 0.3, 0.0
 """The factors of ``_update_noise`` before refinement: a damped step, fitted on mixtures."""
+_MIN_ENVELOPE_VARIANCE = 0.1  # of a band's log power, once the periodogram's own is taken out
 
 
-class _Tables(NamedTuple):
+class _Constants(NamedTuple):
     components: Gaussian
     log_weights: Array
     evidence: Array
@@ -37,32 +39,32 @@ class _Tables(NamedTuple):
 
 
 @formula
-def _biased(noise: Array, audible: Array, bias: Array, evidence: Array) -> tuple[Array, Array]:
+def _biased(noise: Value, audible: Value, bias: Value, evidence: Value) -> tuple[Value, Value]:
     return noise + bias, audible * evidence
 
 
 @formula
 def _deviations(
-    first: Array, square: Array, presence: Array, mean: Array, std: Array, audible: Array
-) -> tuple[Array, Array, Array]:
+    first: Value, square: Value, presence: Value, mean: Value, std: Value, audible: Value
+) -> tuple[Value, Value, Value]:
     """E[n - mean], and E[(n - mean)^2] in variances: the summands of eqs. 8 and 9."""
     return first - mean, (square - mean * (2.0 * first - mean)) / (std * std), presence * audible
 
 
 @formula
 def _update_noise(
-    shift: Array,
-    scale: Array,
-    drift: Array,
-    variance: Array,
-    activity: Array,
-    shift_by_drift: Array,
-    shift_by_widening: Array,
-    shift_by_activity: Array,
-    scale_by_widening: Array,
-    scale_by_activity: Array,
-) -> tuple[Array, Array]:
-    widening = log(variance + 0.01)
+    shift: Value,
+    scale: Value,
+    drift: Value,
+    variance: Value,
+    activity: Value,
+    shift_by_drift: Value,
+    shift_by_widening: Value,
+    shift_by_activity: Value,
+    scale_by_widening: Value,
+    scale_by_activity: Value,
+) -> tuple[Value, Value]:
+    widening = log(variance + MIN_VARIANCE)
     shift = shift + shift_by_drift * drift + shift_by_widening * widening
     scale = scale + scale_by_widening * widening
     return shift + shift_by_activity * activity, scale + scale_by_activity * activity
@@ -88,7 +90,15 @@ class GmmPrior(Prior):
     refined : bool
         Whether to apply the corrections that gradient descent learns. They start at zero,
         and there is one set for whole recordings and one for streams.
+
+    Example
+    -------
+    >>> from mixmax_sb.stages import Stft
+    >>> GmmPrior(SpeechGmm(Stft(16000, 512, "root_hann"), components=16)).bands
+    48
     """
+
+    replayable = True
 
     def __init__(
         self,
@@ -102,6 +112,7 @@ class GmmPrior(Prior):
         super().__init__(gmm.means.shape[1], bands)
         self.gmm, self.temperature, self.refined = gmm, temperature, refined
         self.drift_seconds, self.variance_seconds = drift_seconds, variance_seconds
+        self.context = chained(drift_seconds, variance_seconds, _ACTIVITY_SECONDS)
         components = len(gmm.weights)
         self.weight_corrections = torch.nn.Parameter(torch.zeros(2, components))
         self.component_corrections = torch.nn.Parameter(torch.zeros(2, 6, components, self.bands))
@@ -113,37 +124,33 @@ class GmmPrior(Prior):
         std = mean.diagonal(dim1=-2, dim2=-1).sqrt()
         return self.gmm.blocks(mean / (std[:, :, None] * std[:, None, :]))
 
-    @tables
-    def _tables_for(self, causal: bool) -> _Tables:
+    @cached
+    def _constants(self, causal: bool) -> _Constants:
         gmm, bands = self.gmm, mel_bands(self.bins, self.bands)
         pool, spread = bands.pool.values.to(gmm.means), bands.spread.values.to(gmm.means)
         noise_bias, noise_std = bands.noise_bias.to(pool), bands.noise_std.to(pool)
-        weights, by_component, by_band = (
-            corrections[int(causal)] * self.refined
-            for corrections in (
-                self.weight_corrections,
-                self.component_corrections,
-                self.band_corrections,
-            )
-        )
+        sets = self.weight_corrections, self.component_corrections, self.band_corrections
+        weights, by_component, by_band = (both[int(causal)] * self.refined for both in sets)
+        band_shift, band_scale, bin_shift, bin_scale, noise_shift, noise_scale = by_component
+        log_evidence, noise_offset, noise_widening, *step_gains = by_band
         # A bin is a slow envelope times the flutter of any periodogram; a band has less flutter.
-        mean = gmm.means @ pool - LOG_BIAS + noise_bias + by_component[0]
-        envelope = (gmm.variances @ pool - LOG_STD**2).clamp(min=0.1)
-        std = (envelope + noise_std**2).sqrt() * by_component[1].exp()
-        return _Tables(
+        mean = gmm.means @ pool - LOG_BIAS + noise_bias + band_shift
+        envelope = (gmm.variances @ pool - LOG_STD**2).clamp(min=_MIN_ENVELOPE_VARIANCE)
+        std = (envelope + noise_std**2).sqrt() * band_scale.exp()
+        return _Constants(
             components=Gaussian(mean, std),
             log_weights=gmm.weights.log() + weights,
-            evidence=by_band[0].exp() / self.temperature,
-            noise_bias=noise_bias + by_band[1],
-            noise_std=(noise_std * by_band[2].exp())[None],
+            evidence=log_evidence.exp() / self.temperature,
+            noise_bias=noise_bias + noise_offset,
+            noise_std=(noise_std * noise_widening.exp())[None],
             band_mean=Matrix(mean),
             band_std=Matrix(std),
-            bin_mean=Matrix(gmm.means + by_component[2] @ spread),
-            bin_std=Matrix(gmm.variances.sqrt() * (by_component[3] @ spread).exp()),
-            component_shift=Matrix(by_component[4]),
-            component_scale=Matrix(by_component[5]),
+            bin_mean=Matrix(gmm.means + bin_shift @ spread),
+            bin_std=Matrix(gmm.variances.sqrt() * (bin_scale @ spread).exp()),
+            component_shift=Matrix(noise_shift),
+            component_scale=Matrix(noise_scale),
             mean_of_bands=Matrix(pool.new_full((self.bands, 1), 1 / self.bands)),
-            step_gains=tuple(g + c for g, c in zip(_STEP_GAINS, by_band[3:], strict=True)),
+            step_gains=tuple(g + c for g, c in zip(_STEP_GAINS, step_gains, strict=True)),
             spread=Matrix(spread),
         )
 
@@ -151,30 +158,31 @@ class GmmPrior(Prior):
         self, frames: Frames, scene: Scene, timeline: Timeline, estimator: Estimator
     ) -> Priors:
         """Return the priors of every frame."""
-        table, view = self._tables_for(frames.power, timeline.causal), self.view(frames, scene)
-        mean, weights = cellwise(
-            _biased, view.noise, view.audible, table.noise_bias, table.evidence
-        )
-        seen = Observation(view.y, Gaussian(mean, table.noise_std), weights)
+        own, view = self._constants(frames.power, timeline.causal), self.view(frames, scene)
+        mean, weights = cellwise(_biased, view.noise, view.audible, own.noise_bias, own.evidence)
+        observed = Observation(view.y, Gaussian(mean, own.noise_std), weights)
         posterior, _ = softmax(
-            estimator.log_likelihoods(seen, table.components, None), table.log_weights
+            estimator.log_likelihoods(observed, own.components, None), own.log_weights
         )
-        shift = project(posterior, table.component_shift)
-        scale = project(posterior, table.component_scale)
+        shift = project(posterior, own.component_shift)
+        scale = project(posterior, own.component_scale)
         if self.drift_seconds:
-            mean, std = project(posterior, table.band_mean), project(posterior, table.band_std)
+            mean, std = project(posterior, own.band_mean), project(posterior, own.band_std)
             names = "noise", "noise_square", "presence"
-            moments = estimator.expect(names, seen, Gaussian(mean, std), None)
-            drift, variance, presence = cellwise(_deviations, *moments, *seen.noise, view.audible)
-            activity = project(timeline.blocks(presence), table.mean_of_bands)
+            first, square, presence = estimator.expect(names, observed, Gaussian(mean, std), None)
+            drift, variance, presence = cellwise(
+                _deviations, first, square, presence, *observed.noise, view.audible
+            )
+            activity = project(timeline.blocks(presence, "presence blocks"), own.mean_of_bands)
+            drift, variance = timeline.blocks(drift, "drifts"), timeline.blocks(variance, "squares")
             shift, scale = cellwise(
                 _update_noise,
                 shift,
                 scale,
-                timeline.average(timeline.blocks(drift), self.drift_seconds),
-                timeline.average(timeline.blocks(variance), self.variance_seconds),
-                timeline.average(activity, _ACTIVITY_SECONDS),
-                *table.step_gains,
+                timeline.average(drift, self.drift_seconds, "noise drift"),
+                timeline.average(variance, self.variance_seconds, "noise variance"),
+                timeline.average(activity, _ACTIVITY_SECONDS, "activity"),
+                *own.step_gains,
             )
-        speech = Gaussian(project(posterior, table.bin_mean), project(posterior, table.bin_std))
-        return Priors(speech, project(shift, table.spread), project(scale, table.spread))
+        speech = Gaussian(project(posterior, own.bin_mean), project(posterior, own.bin_std))
+        return Priors(speech, project(shift, own.spread), project(scale, own.spread))

@@ -5,16 +5,18 @@ from typing import NamedTuple
 
 import torch
 
-from mixmax_sb.maths.cellwise import cellwise
-from mixmax_sb.maths.linear import softmax
-from mixmax_sb.maths.primitives import Array, clip, exp, formula, log, maximum, sqrt
+from mixmax_sb.kernels.cellwise import cellwise
+from mixmax_sb.kernels.linear import softmax
+from mixmax_sb.maths.primitives import Array, Value, clip, exp, formula, log, maximum, sqrt
 from mixmax_sb.maths.subbands import Whitening, whitening
-from mixmax_sb.stages.adaptation import noise_mean, relative_log, weighted_mean
-from mixmax_sb.stages.base import Frames, Gaussian, Scene, Stage, tables
+from mixmax_sb.stages.adaptation import MIN_VARIANCE, noise_mean, relative_log, weighted_mean
+from mixmax_sb.stages.base import Frames, Gaussian, Scene, Stage, cached
 from mixmax_sb.stages.estimators import Estimator, Observation, make_estimator
 from mixmax_sb.stages.gmm import SpeechGmm
 from mixmax_sb.stages.prior import Prior
 from mixmax_sb.stages.timeline import Timeline
+
+_MAX_LOG_SCALE = 2.0  # of a prior's factor on the noise's deviation, so that training stays stable
 
 
 class Belief(NamedTuple):
@@ -29,21 +31,32 @@ class Belief(NamedTuple):
 
 
 class Inference(Stage):
-    """The interface of this stage."""
+    """The base class of the stages that infer the speech.
 
-    local: bool
-    """Whether a frame's result depends only on what the timeline gives."""
+    A subclass implements ``forward``, and sets ``context`` if it looks beyond a frame.
+
+    Example
+    -------
+    >>> class AllSpeech(Inference):
+    ...     def forward(self, frames, scene, timeline, moment):
+    ...         y = cellwise(relative_log, frames.power, scene.channel, 0.0)
+    ...         return Belief(y if moment == "speech" else y > -1e9, y, noise_mean(scene))
+    """
 
     def forward(self, frames: Frames, scene: Scene, timeline: Timeline, moment: str) -> Belief:
-        """Infer ``moment``, which is ``speech`` or ``presence``, in every bin."""
+        """Infer ``moment``, which is ``speech`` or ``presence``, as ``[..., frames, bins]``."""
         raise NotImplementedError
 
 
 @formula
 def _observe(
-    power: Array, channel: Array, mean: Array, shift: Array, std: Array, scale: Array
-) -> tuple[Array, Array, Array]:
-    return log(power / channel), mean + shift, std * exp(clip(scale, -2.0, 2.0))
+    power: Value, channel: Value, mean: Value, shift: Value, std: Value, scale: Value
+) -> tuple[Value, Value, Value]:
+    return (
+        log(power / channel),
+        mean + shift,
+        std * exp(clip(scale, -_MAX_LOG_SCALE, _MAX_LOG_SCALE)),
+    )
 
 
 class PriorInference(Inference):
@@ -57,15 +70,27 @@ class PriorInference(Inference):
         ``max``, ``pla``, ``vts``, ``multidim`` or an object.
     slopes : list of float, optional
         For ``pla``.
+
+    Example
+    -------
+    >>> from mixmax_sb.stages import NeuralPrior, Stft
+    >>> PriorInference(NeuralPrior(Stft(16000, 512, "root_hann")), "vts").estimator
+    Vts()
     """
 
-    local = True
+    replayable = True
 
     def __init__(
         self, prior: Prior, estimator: str | Estimator, slopes: Sequence[float] | None = None
     ) -> None:
         super().__init__()
         self.prior, self.estimator = prior, make_estimator(estimator, slopes)
+        self.context = getattr(prior, "context", 0.0)
+
+    @property
+    def parts(self) -> tuple[Prior, Estimator]:
+        """The stages that it calls."""
+        return self.prior, self.estimator
 
     def forward(self, frames: Frames, scene: Scene, timeline: Timeline, moment: str) -> Belief:
         speech, shift, scale = self.prior(frames, scene, timeline, self.estimator)
@@ -73,14 +98,14 @@ class PriorInference(Inference):
         y, mean, std = cellwise(
             _observe, frames.power, scene.channel, noise, shift, scene.noise_std, scale
         )
-        seen = Observation(y, Gaussian(mean, std), frames.known)
+        observed = Observation(y, Gaussian(mean, std), frames.below_nyquist)
         axes = self.prior.axes(y) if self.estimator.correlated else None
-        return Belief(self.estimator.expect((moment,), seen, speech, axes), y, noise)
+        return Belief(self.estimator.expect((moment,), observed, speech, axes)[0], y, noise)
 
 
 @formula
-def _standard_deviation(square: Array, mean: Array) -> Array:
-    return sqrt(maximum(square - mean * mean, 0.01))
+def _standard_deviation(square: Value, mean: Value) -> Value:
+    return sqrt(maximum(square - mean * mean, MIN_VARIANCE))
 
 
 class MixtureInference(Inference):
@@ -100,6 +125,13 @@ class MixtureInference(Inference):
         Steps of EM that estimate the noise anew from the whole recording.
     noise_estimator : str or Estimator
         For those steps.
+
+    Example
+    -------
+    >>> from mixmax_sb.stages import Stft
+    >>> gmm = SpeechGmm(Stft(8000, 256, "hamming"), components=32)
+    >>> MixtureInference(gmm, "pla", noise_iterations=4).noise_estimator  # MAX_PLA
+    Max()
     """
 
     def __init__(
@@ -115,40 +147,46 @@ class MixtureInference(Inference):
         self.gmm, self.best_only, self.noise_iterations = gmm, best_only, noise_iterations
         self.estimator = make_estimator(estimator, slopes)
         self.noise_estimator = make_estimator(noise_estimator, slopes)
-        self.local = noise_iterations == 0
+        self.context = float("inf") if noise_iterations else 0.0
 
-    @tables
+    @cached
     def _model(self, correlated: bool) -> tuple[Gaussian, Array, tuple[Whitening, ...] | None]:
         gmm, axes = self.gmm, None
         if correlated:
             axes = tuple(whitening(gmm.blocks(padded)) for padded in gmm.covariances)
         return Gaussian(gmm.means, gmm.variances.sqrt()), gmm.weights.log(), axes
 
-    @tables
+    @cached
     def _certainties(self) -> Array:
         return torch.eye(len(self.gmm.weights))
 
     def expect(
-        self, names: Sequence[str], seen: Observation, estimator: Estimator, best_only: bool = False
+        self,
+        names: Sequence[str],
+        observed: Observation,
+        estimator: Estimator,
+        best_only: bool = False,
     ) -> list[Array]:
         """Return the named moments, averaged over the posterior of the components."""
-        components, log_weights, axes = self._model(seen.y, estimator.correlated)
-        scores = estimator.log_likelihoods(seen, components, axes)
+        components, log_weights, axes = self._model(observed.y, estimator.correlated)
+        scores = estimator.log_likelihoods(observed, components, axes)
         posterior, _ = softmax(scores, log_weights)
         if best_only:
-            posterior = self._certainties(seen.y)[posterior.argmax(-1)]
-        return estimator.expect_over(names, seen, components, axes, posterior)
+            posterior = self._certainties(observed.y)[posterior.argmax(-1)]
+        return estimator.expect_over(names, observed, components, axes, posterior)
 
-    def reestimate_noise(self, seen: Observation, live: Array) -> Gaussian:
+    def reestimate_noise(self, observed: Observation, not_silent: Array) -> Gaussian:
         """Return the noise after one step of EM (eqs. 8 and 9)."""
-        moments = self.expect(("noise", "noise_square"), seen, self.noise_estimator)
-        mean, square = (weighted_mean(moment, live) for moment in moments)
+        moments = self.expect(("noise", "noise_square"), observed, self.noise_estimator)
+        mean, square = (weighted_mean(moment, not_silent) for moment in moments)
         return Gaussian(mean, cellwise(_standard_deviation, square, mean))
 
     def forward(self, frames: Frames, scene: Scene, timeline: Timeline, moment: str) -> Belief:
         y = cellwise(relative_log, frames.power, scene.channel, 0.0)
-        seen = Observation(y, Gaussian(noise_mean(scene), scene.noise_std), frames.known)
+        observed = Observation(
+            y, Gaussian(noise_mean(scene), scene.noise_std), frames.below_nyquist
+        )
         for _ in range(self.noise_iterations):
-            seen = seen._replace(noise=self.reestimate_noise(seen, frames.live))
-        [value] = self.expect((moment,), seen, self.estimator, self.best_only)
-        return Belief(value, y, seen.noise.mean)
+            observed = observed._replace(noise=self.reestimate_noise(observed, frames.not_silent))
+        [value] = self.expect((moment,), observed, self.estimator, self.best_only)
+        return Belief(value, y, observed.noise.mean)

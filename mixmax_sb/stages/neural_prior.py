@@ -5,11 +5,11 @@ from typing import NamedTuple
 import torch
 
 from mixmax_sb.errors import InputError
-from mixmax_sb.maths.cellwise import cellwise
-from mixmax_sb.maths.linear import Matrix, project
-from mixmax_sb.maths.primitives import Array, clip, exp, formula, maximum
-from mixmax_sb.maths.recurrence import Gru, residual_gru
-from mixmax_sb.stages.base import Frames, Gaussian, Scene, tables
+from mixmax_sb.kernels.cellwise import cellwise
+from mixmax_sb.kernels.linear import Matrix, project
+from mixmax_sb.kernels.recurrence import Gru, residual_gru
+from mixmax_sb.maths.primitives import Array, Value, clip, exp, formula, maximum
+from mixmax_sb.stages.base import Frames, Gaussian, Scene, cached
 from mixmax_sb.stages.estimators import Estimator
 from mixmax_sb.stages.prior import Prior, Priors
 from mixmax_sb.stages.stft import Stft
@@ -18,36 +18,41 @@ from mixmax_sb.stages.timeline import Timeline
 MAX_UNITS = 2048
 _NEIGHBOUR_CORRELATION = 0.163
 """Of adjacent log powers of Gaussian noise under a root-Hann window: Li2(1/4) / Li2(1)."""
+# Each feature is held within a range of nepers, and then centred and scaled to about 0 +- 1.
+_SPEECH_RANGE, _SPEECH_CENTRE, _SPEECH_SCALE = (-12.0, 6.0), -2.0, 3.0
+_NOISE_RANGE, _NOISE_CENTRE, _NOISE_SCALE = (-6.0, 12.0), 0.5, 2.0
+_LOG_STD_RANGE = -2.0, 3.0  # of the speech, so that training stays stable
 
 
-class _Tables(NamedTuple):
+class _Constants(NamedTuple):
     inputs: tuple[Matrix, ...]
     input_bias: Array
     layers: tuple[Gru, ...]
     heads: tuple[Matrix, ...]
-    direct: Array
+    direct: tuple[Array, ...]
 
 
 @formula
-def _features(y: Array, noise: Array, audible: Array) -> tuple[Array, Array]:
+def _features(y: Value, noise: Value, audible: Value) -> tuple[Value, Value]:
     """The frame against the speech's long-term spectrum and against the noise: free of level."""
-    against_speech = (clip(y, -12.0, 6.0) + 2.0) / 3.0
-    return audible * against_speech, audible * (clip(y - noise, -6.0, 12.0) - 0.5) / 2.0
+    against_speech = (clip(y, _SPEECH_RANGE[0], _SPEECH_RANGE[1]) - _SPEECH_CENTRE) / _SPEECH_SCALE
+    against_noise = clip(y - noise, _NOISE_RANGE[0], _NOISE_RANGE[1]) - _NOISE_CENTRE
+    return audible * against_speech, audible * against_noise / _NOISE_SCALE
 
 
 @formula
-def _hidden(first: Array, second: Array, bias: Array) -> Array:
+def _hidden(first: Value, second: Value, bias: Value) -> Value:
     return maximum(first + second + bias, 0.0)
 
 
 @formula
-def _output(head: Array, first: Array, second: Array, a: Array, b: Array, bias: Array) -> Array:
+def _output(head: Value, first: Value, second: Value, a: Value, b: Value, bias: Value) -> Value:
     return head + a * first + b * second + bias
 
 
 @formula
-def _deviation(log_std: Array) -> Array:
-    return exp(clip(log_std, -2.0, 3.0))
+def _deviation(log_std: Value) -> Value:
+    return exp(clip(log_std, _LOG_STD_RANGE[0], _LOG_STD_RANGE[1]))
 
 
 class NeuralPrior(Prior):
@@ -64,7 +69,15 @@ class NeuralPrior(Prior):
         Bands of features and of outputs.
     units, layers : int
         The size of the network.
+
+    Example
+    -------
+    >>> prior = NeuralPrior(Stft(16000, 512, "root_hann"), bands=80, units=160, layers=2)
+    >>> sum(weights.numel() for weights in prior.parameters())
+    387200
     """
+
+    replayable = True
 
     def __init__(self, stft: Stft, bands: int = 80, units: int = 160, layers: int = 2) -> None:
         super().__init__(stft.bins, bands)
@@ -88,30 +101,30 @@ class NeuralPrior(Prior):
         block = torch.eye(3) + neighbours + neighbours.T
         return [block[: self.bins - i, : self.bins - i] for i in range(0, self.bins, 3)]
 
-    @tables
-    def _tables_for(self, causal: bool) -> _Tables:
+    @cached
+    def _constants(self, causal: bool) -> _Constants:
         weights = (gru.all_weights[0] for gru in self.layers)  # type: ignore[index]
-        return _Tables(
+        return _Constants(
             tuple(Matrix(half) for half in self.input.weight.T.chunk(2)),
             self.input_bias[int(causal)],
             tuple(Gru(Matrix(w[0].T), w[2], Matrix(w[1].T), w[3]) for w in weights),
             tuple(Matrix(quarter.T) for quarter in self.head.weight.chunk(4)),
-            self.direct,
+            tuple(self.direct),
         )
 
     def forward(
         self, frames: Frames, scene: Scene, timeline: Timeline, estimator: Estimator
     ) -> Priors:
         """Return the priors of every frame."""
-        table = self._tables_for(frames.power, timeline.causal)
+        own = self._constants(frames.power, timeline.causal)
         features = cellwise(_features, *self.view(frames, scene))
-        hidden = cellwise(_hidden, *map(project, features, table.inputs), table.input_bias)
-        for layer in table.layers:
-            hidden = residual_gru(hidden, layer, timeline.state(hidden.shape[-1]))
-        spread = self._bands(frames.power)[0].spread
+        hidden = cellwise(_hidden, *map(project, features, own.inputs), own.input_bias)
+        for index, layer in enumerate(own.layers):
+            hidden = residual_gru(hidden, layer, timeline.state(hidden.shape[-1], f"GRU {index}"))
+        spread = self._bands(frames.power, frames.bin_hertz)[0].spread
         mean, log_std, shift, scale = (
             cellwise(_output, project(hidden, head), *features, direct[0], direct[1], direct[2])
-            for head, direct in zip(table.heads, table.direct, strict=True)
+            for head, direct in zip(own.heads, own.direct, strict=True)
         )
         speech = Gaussian(project(mean, spread), project(cellwise(_deviation, log_std), spread))
         return Priors(speech, project(shift, spread), project(scale, spread))

@@ -1,18 +1,22 @@
 """What the stages that give each frame its own priors share."""
 
+import math
 from typing import NamedTuple
 
 import torch
 
+from mixmax_sb.kernels.cellwise import cellwise
+from mixmax_sb.kernels.linear import Matrix, project
 from mixmax_sb.maths.bands import Bands, mel_bands
-from mixmax_sb.maths.cellwise import cellwise
-from mixmax_sb.maths.linear import Matrix, project
-from mixmax_sb.maths.primitives import Array, clip, formula, log
+from mixmax_sb.maths.primitives import Array, Value, clip, formula, log
 from mixmax_sb.maths.subbands import Whitening, whitening
 from mixmax_sb.stages.adaptation import relative_log
-from mixmax_sb.stages.base import Frames, Gaussian, Scene, Stage, tables
+from mixmax_sb.stages.base import Frames, Gaussian, Scene, Stage, cached
 from mixmax_sb.stages.estimators import Estimator
 from mixmax_sb.stages.timeline import Timeline
+
+_TELEPHONE_HERTZ = 300, 3420  # Every recording of speech has this band, so its level is the mark.
+_EMPTY_NEPERS, _FADE_NEPERS = -15.0, 3.5  # A band is empty from 65 dB under it, and full from 50.
 
 
 class BandView(NamedTuple):
@@ -35,19 +39,21 @@ class Priors(NamedTuple):
 
 
 @formula
-def _sum(noise: Array, channel: Array) -> Array:
+def _sum(noise: Value, channel: Value) -> Value:
     return noise + channel
 
 
 @formula
-def _band_scene(noise: Array, channel: Array, level: Array) -> tuple[Array, Array]:
-    """A band is empty from 65 dB under the telephone band's level, and counts fully from 50."""
-    audible = clip((log((noise + channel) / level) + 15.0) / 3.5, 0.0, 1.0)
+def _band_scene(noise: Value, channel: Value, level: Value) -> tuple[Value, Value]:
+    audible = clip((log((noise + channel) / level) - _EMPTY_NEPERS) / _FADE_NEPERS, 0.0, 1.0)
     return log(noise / channel), audible
 
 
 class Prior(Stage):
-    """Gives each frame one Gaussian for speech and one for noise, from evidence in bands.
+    """The base class of the stages that give each frame a Gaussian for speech and one for noise.
+
+    A subclass implements ``forward``, usually from the bands of ``view``, and for the
+    multidimensional estimator ``subband_correlations``.
 
     Arguments
     ---------
@@ -55,6 +61,13 @@ class Prior(Stage):
         The model's bins.
     bands : int
         Pooling bins into bands costs less and steadies the evidence.
+
+    Example
+    -------
+    >>> class Average(Prior):
+    ...     def forward(self, frames, scene, timeline, estimator):
+    ...         zeros = 0 * frames.power
+    ...         return Priors(Gaussian(zeros, zeros + 2), zeros, zeros)
     """
 
     def __init__(self, bins: int, bands: int) -> None:
@@ -64,14 +77,14 @@ class Prior(Stage):
     def forward(
         self, frames: Frames, scene: Scene, timeline: Timeline, estimator: Estimator
     ) -> Priors:
-        """Return the priors of every frame."""
+        """Return the priors of every frame, as ``[..., frames, bins]`` arrays."""
         raise NotImplementedError
 
     def subband_correlations(self) -> list[torch.Tensor]:
         """Return the correlation of the speech about its prior, a matrix for each subband."""
         raise NotImplementedError
 
-    @tables
+    @cached
     def axes(self) -> Whitening:
         """The subbands' axes, for the multidimensional estimator.
 
@@ -81,16 +94,17 @@ class Prior(Stage):
         axes = whitening(self.subband_correlations())
         return axes._replace(total=Matrix(axes.total.values * axes.share))
 
-    @tables
-    def _bands(self) -> tuple[Bands, Matrix]:
+    @cached
+    def _bands(self, bin_hertz: float) -> tuple[Bands, Matrix]:
         bands = mel_bands(self.bins, self.bands)
-        middle = (bands.pool.values[10:110] > 0).sum(0)[:, None]  # each band's bins in that range
-        return bands, Matrix(middle / middle.sum())
+        low, high = (math.ceil(hertz / bin_hertz) for hertz in _TELEPHONE_HERTZ)
+        telephone = (bands.pool.values[low:high] > 0).sum(0)[:, None]
+        return bands, Matrix(telephone / telephone.sum())
 
     def view(self, frames: Frames, scene: Scene) -> BandView:
         """Pool a recording into the bands."""
-        bands, middle = self._bands(frames.power)
+        bands, telephone = self._bands(frames.power, frames.bin_hertz)
         noise, channel = project(scene.noise, bands.pool), project(scene.channel, bands.pool)
-        level = project(cellwise(_sum, noise, channel), middle)
+        level = project(cellwise(_sum, noise, channel), telephone)
         y = cellwise(relative_log, project(frames.power, bands.pool), channel, 0.0)
         return BandView(y, *cellwise(_band_scene, noise, channel, level))

@@ -2,19 +2,18 @@
 
 import math
 
-import numpy as np
 import torch
 from torch.nn.functional import one_hot
 
 from mixmax_sb.errors import InputError
-from mixmax_sb.maths.linear import Matrix, project, softmax
-from mixmax_sb.maths.primitives import Array
-from mixmax_sb.maths.statistics import describe, weighted_sums
-from mixmax_sb.stages.base import convert
+from mixmax_sb.kernels.arrays import Buffer, convert
+from mixmax_sb.kernels.linear import Matrix, project, softmax
+from mixmax_sb.kernels.statistics import chunks, describe, fastest_kind, weighted_sums
 from mixmax_sb.stages.gmm import SpeechGmm
 
-_CHUNK = 320  # frames at a time, so that their products stay in the cache
 _DEAD_SHARE = 1e-3  # of an even share of the frames
+_DEAD_COUNT = 1.5  # frames: a component needs two to have a variance
+_SPLIT_DEVIATIONS = 0.2  # by which the halves of a split component move apart
 
 
 class Em:
@@ -30,6 +29,14 @@ class Em:
         Updated in place.
     variance_floor : float
         The least variance along any axis of a subband.
+
+    Example
+    -------
+    >>> from mixmax_sb.stages import Stft
+    >>> em, frames = Em(SpeechGmm(Stft(8000, 128, "hann"), 1)), torch.full((9, 65), 3.0)
+    >>> revived = em.maximise(em.expect(frames)[0])
+    >>> float(em.gmm.means[0, 0])
+    3.0
     """
 
     def __init__(self, gmm: SpeechGmm, variance_floor: float = 0.01) -> None:
@@ -69,26 +76,23 @@ class Em:
 
         ``labels`` assigns each frame to one component, in place of the posterior.
         """
-        x = frames.float().contiguous().numpy() if frames.is_cpu else frames
-        sums, total = self.gather(x, labels)
-        return torch.as_tensor(sums), torch.as_tensor(total)
+        return self.gather(fastest_kind(frames), labels)
 
-    def gather(self, frames: Array, labels: torch.Tensor | None = None) -> tuple[Array, Array]:
-        """The same on a numpy array, by the loops, or on a tensor, by torch."""
-        on_loops = type(frames) is np.ndarray
-        sums: Array = self.zeros().numpy() if on_loops else self.zeros()
-        total, step = 0 * sums[0, :1], _CHUNK if on_loops else 256 * _CHUNK
-        factors, centre, zeros = convert(
-            (Matrix(self._factors.T), self._centre, 0 * self.gmm.weights), frames
-        )
-        for start in range(0, len(frames), step):
-            statistics = describe(frames[start : start + step], centre, self.size)
+    def gather(
+        self, frames: Buffer, labels: torch.Tensor | None = None
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """Do the same on an array of either kind."""
+        sums = self.zeros()
+        total, constants = sums.new_zeros(()), (Matrix(self._factors.T), self._centre)
+        factors, centre, zeros = convert((*constants, torch.zeros(len(sums))), frames)
+        for rows in chunks(frames):
+            statistics = describe(frames[rows], centre, self.size)
             posterior, log_likelihoods = softmax(project(statistics, factors), zeros)
             if labels is not None:
-                posterior = convert(one_hot(labels[start : start + step], len(sums)), frames)
-            sums += weighted_sums(posterior, statistics)
-            total += log_likelihoods.sum()
-        return sums, total[0]
+                posterior = convert(one_hot(labels[rows], len(sums)), frames)
+            sums += torch.as_tensor(weighted_sums(posterior, statistics))
+            total += torch.as_tensor(log_likelihoods.sum(0))
+        return sums, total
 
     def maximise(self, sums: torch.Tensor) -> int:
         """Update the GMM from the sums of all frames. Return how many components were revived."""
@@ -102,7 +106,9 @@ class Em:
         floored = axes * variances.clamp(min=self.variance_floor)[..., None, :] @ axes.mT
         gmm.means.copy_(means + self._centre)
         gmm.covariances.copy_(torch.where(self._pairs, floored, identity))
-        dead = (counts < max(_DEAD_SHARE * float(counts.mean()), 1.5)).nonzero()[:, 0].tolist()
+        dead = (
+            (counts < max(_DEAD_SHARE * float(counts.mean()), _DEAD_COUNT)).nonzero()[:, 0].tolist()
+        )
         for component in dead:
             self._split(int(counts.argmax()), component, counts)
         gmm.weights.copy_(counts / counts.sum())
@@ -111,7 +117,7 @@ class Em:
 
     def _split(self, heaviest: int, dead: int, counts: torch.Tensor) -> None:
         """Share a component's frames with a dead one: the louder half and the softer."""
-        gmm, step = self.gmm, 0.2 * self.gmm.variances[heaviest].sqrt()
+        gmm, step = self.gmm, _SPLIT_DEVIATIONS * self.gmm.variances[heaviest].sqrt()
         counts[dead] = counts[heaviest] = counts[heaviest] / 2
         gmm.covariances[dead] = gmm.covariances[heaviest].clone()
         gmm.means[dead] = gmm.means[heaviest] + step

@@ -11,7 +11,7 @@ from speechbrain.utils import distributed
 
 from mixmax_sb.corpora.recordings import Recording
 from mixmax_sb.enhancer import Enhancer
-from mixmax_sb.maths.cellwise import cellwise
+from mixmax_sb.kernels.cellwise import cellwise
 from mixmax_sb.recipe import Recipe, rank_and_size
 from mixmax_sb.stages.adaptation import relative_log
 from mixmax_sb.stages.gmm import SpeechGmm
@@ -38,9 +38,9 @@ class SpeechBatches:
         for segment in segments:
             samples = segment.read(stft.sample_rate)[:, None]
             frames = stft.analyse(samples, stft.hop(stft.sample_rate))[1]
-            scene = self.adaptation(frames, Timeline(frames.live, stft.frame_rate))
+            scene = self.adaptation(frames, Timeline(frames.not_silent, stft.frame_rate))
             y = cellwise(relative_log, frames.power, scene.channel, 0.0)
-            parts.append(y[frames.live[:, 0] > 0])
+            parts.append(np.asarray(y)[frames.not_silent[:, 0] > 0])
         return torch.from_numpy(np.concatenate(parts))
 
     def sample(self, seed: int) -> torch.Tensor:

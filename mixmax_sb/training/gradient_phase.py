@@ -9,8 +9,8 @@ import torch
 
 from mixmax_sb.enhancer import Enhancer
 from mixmax_sb.errors import InputError
-from mixmax_sb.maths.cellwise import fusion
-from mixmax_sb.maths.sliding import ROOM
+from mixmax_sb.kernels.arrays import convert
+from mixmax_sb.kernels.cellwise import fusion
 from mixmax_sb.recipe import Recipe, rank_and_size
 from mixmax_sb.stages.base import Frames, Scene
 from mixmax_sb.stages.gain import Strength
@@ -28,7 +28,7 @@ class Batch(NamedTuple):
     """Examples, analysed and adapted to. Neither has weights, so numba does both."""
 
     powers: Powers
-    live: torch.Tensor
+    not_silent: torch.Tensor
     scene: Scene
     causal: bool
 
@@ -45,27 +45,17 @@ class MixtureBatches:
         if self.size < self.processes:
             raise InputError(f"batch_size must be at least the {self.processes} processes.")
 
-    def _scene(self, frames: Frames, causal: bool) -> Scene:
-        if not causal:
-            return self.adaptation(frames, Timeline(frames.live, self.mixer.stft.frame_rate))
-        timeline, parts = CausalTimeline(frames.live, self.mixer.stft.frame_rate), []
-        for start in range(0, len(frames.live), ROOM):
-            rows = slice(start, start + ROOM)
-            part = Frames(frames.power[rows], frames.live[rows], frames.known)
-            timeline.advance(part.live)
-            parts.append(self.adaptation(part, timeline))
-        noise, std, channel, snr = zip(*parts, strict=True)
-        return Scene(np.concatenate(noise), std[0], np.concatenate(channel), np.concatenate(snr))
-
-    def _example(self, seed: tuple[int, ...], causal: bool) -> list[np.ndarray]:
+    def _example(self, seed: tuple[int, ...], causal: bool) -> list[Any]:
         noisy, speech, rate = self.mixer.mix(seed)
         stft = self.mixer.stft
         frames, *parts = (
             stft.analyse(x[:, None], stft.hop(rate), padded=False)[1]
             for x in (noisy, speech, noisy - speech)
         )
-        scene = self._scene(frames, causal)
-        return [frames.power, *(part.power for part in parts), frames.live, *scene]
+        scene = self.adaptation(
+            frames, (CausalTimeline if causal else Timeline)(frames.not_silent, stft.frame_rate)
+        )
+        return [frames.power, *(part.power for part in parts), frames.not_silent, *scene]
 
     def __len__(self) -> int:
         return self.steps
@@ -87,14 +77,14 @@ class _Gains(torch.nn.Module):
     def __init__(self, enhancer: Enhancer) -> None:
         super().__init__()
         self.inference, self.gain = enhancer.inference, enhancer.gain
-        self.frame_rate = enhancer.stft.frame_rate
+        self.frame_rate, self.bin_hertz = enhancer.stft.frame_rate, enhancer.stft.bin_hertz
         # Clean recordings get no help from the gain rule here: the weights must learn to pass them.
         self.strength = Strength(enhancer.strength.max_attenuation, 1000, 2000)
 
     def forward(self, batch: Batch) -> torch.Tensor:
         power = batch.powers.noisy
-        frames = Frames(power, batch.live, power.new_ones(power.shape[-1]))
-        timeline = (CausalTimeline if batch.causal else Timeline)(batch.live, self.frame_rate)
+        frames = Frames(power, batch.not_silent, power.new_ones(power.shape[-1]), self.bin_hertz)
+        timeline = (CausalTimeline if batch.causal else Timeline)(batch.not_silent, self.frame_rate)
         belief = self.inference(frames, batch.scene, timeline, self.gain.moment)
         return self.gain(belief, batch.scene, timeline, self.strength)
 
@@ -135,8 +125,8 @@ class GradientPhase(Phase):
     def compute_forward(self, batch: Batch, stage: sb.Stage) -> torch.Tensor:
         batch = Batch(
             Powers(*(x.to(self.device) for x in batch.powers)),
-            batch.live.to(self.device),
-            Scene(*(x.to(self.device) for x in batch.scene)),
+            batch.not_silent.to(self.device),
+            convert(batch.scene, torch.empty(0, device=self.device)),
             batch.causal,
         )
         with torch.autocast(self.device_type, enabled=False):

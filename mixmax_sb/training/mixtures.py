@@ -74,13 +74,14 @@ class Mixer:
         """Gate the recording's own hiss, which the model would learn to keep, and trim its ends."""
         samples, hop = self._load_noise(segment)[:, None], self.stft.hop(self.rate)
         spectra, frames = self.stft.analyse(samples, hop)
-        loudness, live = frames.power[:, 4:].sum(1), frames.live[:, 0] > 0
+        power = np.asarray(frames.power)
+        loudness, live = power[:, 4:].sum(1), frames.not_silent[:, 0] > 0
         if not live.any():
             return samples[:, 0]
-        hiss = frames.power[live & (loudness <= np.quantile(loudness[live], 0.08))].mean(0)
-        smooth = np.maximum(uniform_filter(frames.power, 3), 1e-20)
+        hiss = power[live & (loudness <= np.quantile(loudness[live], 0.08))].mean(0)
+        smooth = np.maximum(uniform_filter(power, 3), 1e-20)
         gain = np.maximum(1 - 3 * hiss / smooth, 0.03, dtype=np.float32)
-        gated = self.stft.synthesise(samples, spectra, gain, hop)[:, 0]
+        gated = np.asarray(self.stft.synthesise(samples, spectra, gain, hop))[:, 0]
         loud = np.flatnonzero(loudness >= 0.003 * loudness.max())
         return unit(gated[max(loud[0] - 12, 0) * hop : (loud[-1] + 12) * hop])
 

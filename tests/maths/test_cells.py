@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, special, stats
 
+from mixmax_sb.kernels.cellwise import cellwise
 from mixmax_sb.maths.cells import max_cell, pla3_cell, pla_cell, vts_cell
-from mixmax_sb.maths.cellwise import cellwise
 
 CASE = 1.5, 0.5, 2.0, 1.0, 1.6**0.5  # y, and the mean and deviation of speech and of noise
 CELLS = {"max": max_cell, "vts": vts_cell, "pla3": pla3_cell, "pla": pla_cell((0.0, 0.5, 1.0))}
@@ -107,5 +107,5 @@ def test_gradients_are_finite_in_the_tails(name):
     cases = [
         torch.tensor(x[None], dtype=torch.float32).requires_grad_() for x in random_cases(500, 20)
     ]
-    cellwise(CELLS[name], *cases, pick=(4,)).sum().backward()
+    cellwise(CELLS[name], *cases)[4].sum().backward()
     assert all(x.grad.isfinite().all() for x in cases) and cases[0].grad.any()

@@ -3,10 +3,10 @@ import pytest
 import torch
 from scipy import stats
 
+from mixmax_sb.kernels.arrays import convert
+from mixmax_sb.kernels.cellwise import cellwise
 from mixmax_sb.maths.cells import max_cell
-from mixmax_sb.maths.cellwise import cellwise
 from mixmax_sb.maths.subbands import subband_moments, whitening
-from mixmax_sb.stages.base import convert
 
 ALL = 0, 1, 2, 3, 4
 

@@ -49,7 +49,9 @@ def test_each_variant_removes_noise_and_agrees_with_torch(paper_run, name):
     enhanced = enhance(model, noisy, 8000)
     assert si_sdr(enhanced, clean) > si_sdr(noisy, clean)
     assert decibels(enhanced[:1500]) < decibels(noisy[:1500]) - 6
-    by_torch = model.enhancer.on_torch(torch.from_numpy(noisy)[None, :, None], model.job(8000))
+    by_torch = model.enhancer(
+        torch.from_numpy(noisy)[None, :, None], model.job(8000), by_torch=True
+    )
     assert decibels(by_torch.flatten().numpy() - enhanced) < decibels(enhanced) - 50
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
-import numpy as np
+from mixmax_sb.kernels.arrays import Buffer
 
 _steps: ContextVar[list[tuple[Any, tuple]] | None] = ContextVar("steps", default=None)
 
@@ -28,7 +28,7 @@ class Tape:
         Of the latest call. The next one overwrites it.
     """
 
-    def __init__(self, function: Callable[..., np.ndarray], *inputs: np.ndarray) -> None:
+    def __init__(self, function: Callable[..., Buffer], *inputs: Buffer) -> None:
         self._inputs = [array.copy() for array in inputs]
         self._steps: list[tuple[Any, tuple]] = []
         token = _steps.set(self._steps)
@@ -37,7 +37,7 @@ class Tape:
         finally:
             _steps.reset(token)
 
-    def replay(self, *inputs: np.ndarray) -> np.ndarray:
+    def replay(self, *inputs: Buffer) -> Buffer:
         """Return the result for other inputs of the same shapes."""
         for own, new in zip(self._inputs, inputs, strict=True):
             own[:] = new

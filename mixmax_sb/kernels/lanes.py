@@ -11,13 +11,13 @@ from functools import reduce
 from itertools import product
 from typing import Any
 
-import numba
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, codegen
+from numba.core import cgutils, codegen, config
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-_FEATURES = numba.config.CPU_FEATURES or codegen.get_host_cpu_features()
+# Empty, and not None, where numba is told to compile for a generic CPU.
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 NARROW = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
 """The values in one register."""
 WIDE = 3 * NARROW
@@ -25,6 +25,7 @@ WIDE = 3 * NARROW
 
 _FLOAT, _INT, _FAST = ir.FloatType(), ir.IntType(32), ("fast",)
 _REGISTER = ir.VectorType(_FLOAT, NARROW)
+_MASKED_LOAD, _MASKED_STORE = (f"masked.{verb}.v{NARROW}f32.p0" for verb in ("load", "store"))
 Emit = Callable[..., ir.Value]
 
 
@@ -201,9 +202,7 @@ def load(_context: Any, array: Any, row: Any, column: Any, beyond: Any) -> Any:
                 single = builder.icmp_signed("==", place.width, place.width.type(1))
                 first, loaded = _splat(builder, builder.load(place.row)), []
                 for at, mask, own in zip(place.pointers, place.masks(), place.lanes, strict=True):
-                    tail = _call(
-                        builder, f"masked.load.v{NARROW}f32.p0", _REGISTER, at, _INT(4), mask, own
-                    )
+                    tail = _call(builder, _MASKED_LOAD, _REGISTER, at, _INT(4), mask, own)
                     loaded.append(builder.select(single, first, tail))
                 builder.store(cgutils.pack_array(builder, loaded), out)
         return builder.load(out)
@@ -224,15 +223,7 @@ def store(_context: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
                     builder.store(own, at, align=4)
             with part:
                 for at, mask, own in zip(place.pointers, place.masks(), place.lanes, strict=True):
-                    _call(
-                        builder,
-                        f"masked.store.v{NARROW}f32.p0",
-                        ir.VoidType(),
-                        own,
-                        at,
-                        _INT(4),
-                        mask,
-                    )
+                    _call(builder, _MASKED_STORE, ir.VoidType(), own, at, _INT(4), mask)
 
     return (types.void(array, row, column, lanes), generate) if _is_floats(array) else None
 

@@ -8,26 +8,37 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixmax_sb.maths import lanes
-from mixmax_sb.maths.compiling import compiled
-from mixmax_sb.maths.primitives import Array, decay, formula, log, multiply_add
-from mixmax_sb.maths.tape import run
+from mixmax_sb.kernels import lanes
+from mixmax_sb.kernels.arrays import Array, Buffer, on_loops
+from mixmax_sb.kernels.compiling import compiled
+from mixmax_sb.kernels.operations import (
+    LEAST_EXPONENT,
+    formula,
+    log,
+    maximum,
+    multiply_add,
+    unbounded_exp,
+)
+from mixmax_sb.kernels.tape import run
+
+_WIDE_SPEED = 1.3  # of a product in wide strips over one in narrow strips, value for value
 
 
 class Matrix(NamedTuple):
     """A constant ``[inputs, outputs]`` matrix for ``project``."""
 
-    values: Array
+    values: Buffer
     """For the loop: strips of columns, one under the other, without zero rows at their ends."""
-    spans: Array = None
+    spans: Buffer = None
     """For the loop: each strip's first row, and the row after its last."""
     outputs: int = 0
 
     def packed(self) -> "Matrix":
         """Lay a tensor's values out for the loop: in wide strips, unless that adds many zeros."""
-        values = self.values.detach().cpu().numpy()
-        wide, narrow = (_strips(values, width) for width in (lanes.WIDE, lanes.NARROW))
-        return wide if wide.values.size < 1.3 * narrow.values.size else narrow
+        wide, narrow = (
+            _strips(self.values.numpy(force=True), n) for n in (lanes.WIDE, lanes.NARROW)
+        )
+        return wide if wide.values.size < _WIDE_SPEED * narrow.values.size else narrow
 
 
 def _strips(values: np.ndarray, width: int) -> Matrix:
@@ -43,7 +54,7 @@ def _strips(values: np.ndarray, width: int) -> Matrix:
 
 
 @formula
-def _multiply(x: Array, values: Array, spans: Array, out: Array, zero: Array) -> None:
+def _multiply(x: Buffer, values: Buffer, spans: Buffer, out: Buffer, zero: Buffer) -> None:
     frames, width = len(x), values.shape[1]
     for t in range(0, frames - 3, 4):
         row = 0
@@ -69,7 +80,7 @@ def _multiply(x: Array, values: Array, spans: Array, out: Array, zero: Array) ->
 
 
 @compiled
-def product(x: Array, values: Array, spans: Array, out: Array) -> None:
+def product(x: Buffer, values: Buffer, spans: Buffer, out: Buffer) -> None:
     """Store ``x`` times a packed ``Matrix``."""
     if values.shape[1] == lanes.WIDE:
         _multiply(x, values, spans, out, lanes.wide(0.0))
@@ -77,9 +88,9 @@ def product(x: Array, values: Array, spans: Array, out: Array) -> None:
         _multiply(x, values, spans, out, lanes.narrow(0.0))
 
 
-def project(x: Array, matrix: Matrix) -> Array:
+def project(x: Buffer, matrix: Matrix) -> Array:
     """Return ``x @ matrix``."""
-    if type(x) is not np.ndarray:
+    if not on_loops(x):
         return x @ matrix.values
     out = np.empty((len(x), matrix.outputs), np.float32)
     run(product, x, matrix.values, matrix.spans, out)
@@ -87,7 +98,7 @@ def project(x: Array, matrix: Matrix) -> Array:
 
 
 @compiled
-def _softmax(scores: Array, offsets: Array, out: Array, log_totals: Array) -> None:
+def _softmax(scores: Buffer, offsets: Buffer, out: Buffer, log_totals: Buffer) -> None:
     zero = lanes.narrow(0.0)
     for t in range(len(scores)):
         best, total = -3e38, 0.0
@@ -95,7 +106,8 @@ def _softmax(scores: Array, offsets: Array, out: Array, log_totals: Array) -> No
             out[t, k] = scores[t, k] + offsets[k]
             best = max(best, out[t, k])
         for k in range(0, len(offsets), lanes.NARROW):
-            lanes.store(out, t, k, decay(best - lanes.load(out, t, k, zero)))
+            exponent = maximum(lanes.load(out, t, k, zero) - best, LEAST_EXPONENT)
+            lanes.store(out, t, k, unbounded_exp(exponent))
         for k in range(len(offsets)):
             total += out[t, k]
         for k in range(0, len(offsets), lanes.NARROW):
@@ -103,9 +115,9 @@ def _softmax(scores: Array, offsets: Array, out: Array, log_totals: Array) -> No
         log_totals[t] = best + log(total)
 
 
-def softmax(scores: Array, offsets: Array) -> tuple[Array, Array]:
+def softmax(scores: Buffer, offsets: Buffer) -> tuple[Array, Array]:
     """Return the softmax of ``scores + offsets`` over the last axis, and the log of its divisor."""
-    if type(scores) is not np.ndarray:
+    if not on_loops(scores):
         joint = scores + offsets
         return joint.softmax(-1), joint.logsumexp(-1)
     out, log_totals = np.empty_like(scores), np.empty(len(scores), np.float32)

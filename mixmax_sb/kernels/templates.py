@@ -1,51 +1,17 @@
-"""Turn formulas into cached numba loops."""
+"""The loops that run a formula over arrays, written out for each formula."""
 
-import hashlib
-import logging
 from collections.abc import Callable
 from functools import cache
-from types import FunctionType
 from typing import Any, get_args
 
-import numba
-from numba.core import event
 from numba.extending import overload
 
-from mixmax_sb.maths import lanes, primitives
+from mixmax_sb.kernels import lanes
+from mixmax_sb.kernels.arrays import BLOCK
+from mixmax_sb.kernels.compiling import compiled
 
-logger = logging.getLogger(__name__)
-
-BLOCK = 4
-"""Frames that share one row of slowly changing statistics."""
 NEGLIGIBLE = 1e-6
 """A posterior under which a component is skipped."""
-
-
-class _CompileNotice(event.Listener):
-    """Explains the wait, once, when a loop is not in numba's cache."""
-
-    said = False
-
-    def on_start(self, started: Any) -> None:
-        if not self.said and started.data["dispatcher"].py_func.__module__.startswith("mixmax_sb"):
-            self.said = True
-            logger.warning("mixmax_sb: compiling for this machine. This takes seconds, once.")
-
-    def on_end(self, ended: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _CompileNotice())
-
-
-def compiled(function: Callable[..., Any], **options: Any) -> Any:
-    """Compile a loop on its first call, free of the GIL, and keep it on disk if possible."""
-    loop = primitives.single_precision(function)
-    jit = {"nogil": True, "no_cfunc_wrapper": True, **primitives.JIT_OPTIONS, **options}
-    try:
-        return numba.njit(cache=True, **jit)(loop)
-    except RuntimeError:  # Neither the package's folder nor the user's cache is writable.
-        return numba.njit(**jit)(loop)
 
 
 def row_of(array: Any, frame: int, frames: int) -> Any:
@@ -111,35 +77,16 @@ def loop(y, means, stds, noise_mean, noise_std, posterior, {outputs}):
 """
 
 
-def _describe(value: Any) -> str:
-    """Spell out a formula and all it calls: numba's cache sees changes to the primitives only."""
-    if isinstance(value, tuple):
-        return repr([_describe(item) for item in value])
-    if not isinstance(value, FunctionType) or value.__module__ == primitives.__name__:
-        return getattr(value, "__name__", None) or repr(value)
-    code = value.__code__
-    used = [value.__globals__[name] for name in code.co_names if name in value.__globals__]
-    used += [cell.cell_contents for cell in value.__closure__ or ()]
-    return _describe((code.co_code, code.co_consts, tuple(used)))
-
-
 def _build(source: str, formula: Callable[..., Any]) -> Any:
-    digest = hashlib.sha256((source + _describe(formula)).encode()).hexdigest()[:16]
-    name = f"{formula.__name__}_{digest}"
-    scope: dict[str, Any] = {
-        "__name__": __name__,
-        "lanes": lanes,
-        "row_of": row_of,
-        "formula": formula,
-    }
-    exec(compile(source.replace("def loop", f"def {name}"), primitives.__file__, "exec"), scope)
-    return compiled(scope[name])
+    scope = {"__name__": __name__, "lanes": lanes, "row_of": row_of, "formula": formula}
+    exec(compile(source, __file__, "exec"), scope)
+    return compiled(scope["loop"])
 
 
 @cache
-def cellwise_loop(formula: Callable[..., Any], pick: tuple[int, ...] | None) -> tuple[Any, int]:
+def cellwise_loop(formula: Callable[..., Any], pick: tuple[int, ...]) -> tuple[Any, int]:
     """Return the loop that stores the picked results of ``formula``, and how many they are."""
-    results = pick or range(len(get_args(formula.__annotations__["return"])))
+    results = pick or range(len(get_args(formula.__annotations__.get("return"))))
     picks = [f"result[{index}]" for index in results] or ["result"]
     inputs, outputs = range(formula.__code__.co_argcount), range(len(picks))
     parts = {

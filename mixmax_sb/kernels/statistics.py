@@ -4,15 +4,28 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from mixmax_sb.maths import lanes
-from mixmax_sb.maths.compiling import compiled
-from mixmax_sb.maths.primitives import Array
+from mixmax_sb.kernels import lanes
+from mixmax_sb.kernels.arrays import Array, Buffer, on_loops
+from mixmax_sb.kernels.compiling import compiled
 
 _NEGLIGIBLE = np.float32(1e-8)  # a weight that float32 loses beside the frame's others
+_CACHED_FRAMES = 320  # whose statistics stay in the CPU's cache
+_TENSOR_FRAMES = 81_920  # which keep a GPU busy
+
+
+def fastest_kind(frames: torch.Tensor) -> Array:
+    """Return the frames for the loops if they are on the CPU."""
+    return frames.float().contiguous().numpy() if frames.is_cpu else frames
+
+
+def chunks(frames: Array) -> list[slice]:
+    """Return the rows to take at a time."""
+    step = _CACHED_FRAMES if on_loops(frames) else _TENSOR_FRAMES
+    return [slice(start, start + step) for start in range(0, len(frames), step)]
 
 
 @compiled
-def _describe(frames: Array, centre: Array, lags: int) -> Array:
+def _describe(frames: Buffer, centre: Buffer, lags: int) -> Buffer:
     bins, zero = len(centre), lanes.wide(0.0)
     out = np.empty((len(frames), 1 + (1 + lags) * bins), np.float32)
     for t in range(len(frames)):
@@ -29,9 +42,9 @@ def _describe(frames: Array, centre: Array, lags: int) -> Array:
     return out
 
 
-def describe(frames: Array, centre: Array, lags: int) -> Array:
+def describe(frames: Buffer, centre: Buffer, lags: int) -> Array:
     """Return for each frame: 1, its bins less ``centre``, and their products at each lag from 0."""
-    if type(frames) is np.ndarray:
+    if on_loops(frames):
         return _describe(frames, centre, lags)
     x = frames - centre
     products = (x * functional.pad(x[:, lag:], (0, lag)) for lag in range(lags))
@@ -39,7 +52,7 @@ def describe(frames: Array, centre: Array, lags: int) -> Array:
 
 
 @compiled
-def _weighted_sums(weights: Array, x: Array) -> Array:
+def _weighted_sums(weights: Buffer, x: Buffer) -> Buffer:
     sums, zero = np.zeros((weights.shape[1], x.shape[1]), np.float32), lanes.wide(0.0)
     for t in range(len(x)):
         for k in range(len(sums)):
@@ -50,6 +63,6 @@ def _weighted_sums(weights: Array, x: Array) -> Array:
     return sums
 
 
-def weighted_sums(weights: Array, x: Array) -> Array:
+def weighted_sums(weights: Buffer, x: Buffer) -> Array:
     """Return ``weights.T @ x``, for posteriors: few of a frame's are far from zero."""
-    return _weighted_sums(weights, x) if type(x) is np.ndarray else weights.T @ x
+    return _weighted_sums(weights, x) if on_loops(x) else weights.T @ x

@@ -9,18 +9,17 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from mixmax_sb.maths import lanes
-from mixmax_sb.maths.compiling import compiled
-from mixmax_sb.maths.primitives import Array, formula, maximum, multiply_add, where
+from mixmax_sb.kernels import lanes
+from mixmax_sb.kernels.arrays import Array, Buffer, on_loops
+from mixmax_sb.kernels.compiling import compiled
+from mixmax_sb.kernels.operations import maximum, multiply_add, where
 
-ROOM = 64
-"""The most rows that a stream may bring at a time."""
 _LOWEST = -3e38
 
 
 @compiled
-def _mean(
-    x: Array, weights: Array, taps: Array, before: int, start: int, stride: int, out: Array
+def mean_loop(
+    x: Buffer, weights: Buffer, taps: Buffer, before: int, start: int, stride: int, out: Buffer
 ) -> None:
     (rows, bins), shares, zero = x.shape, np.empty(len(taps), np.float32), lanes.wide(0.0)
     for row in range(len(out)):
@@ -49,10 +48,12 @@ def _convolve(x: torch.Tensor, taps: np.ndarray, before: int, stride: int) -> to
     return functional.conv1d(padded, kernel, stride=stride, groups=x.shape[-1]).mT
 
 
-def sliding_mean(x: Array, weights: Array, taps: np.ndarray, before: int, stride: int = 1) -> Array:
+def sliding_mean(
+    x: Buffer, weights: Buffer, taps: np.ndarray, before: int, stride: int = 1
+) -> Array:
     """Return the mean under ``taps``, for the rows ``::stride``."""
-    if type(x) is np.ndarray:
-        _mean(x, weights, taps, before, 0, stride, out := _blocks(x, stride))
+    if on_loops(x):
+        mean_loop(x, weights, taps, before, 0, stride, out := _blocks(x, stride))
         return out
     sums = _convolve(torch.cat([x * weights, weights], -1), taps, before, stride)
     totals = sums[..., -1:]
@@ -60,7 +61,9 @@ def sliding_mean(x: Array, weights: Array, taps: np.ndarray, before: int, stride
 
 
 @compiled
-def _total(weights: Array, taps: Array, before: int, start: int, stride: int, out: Array) -> None:
+def weight_loop(
+    weights: Buffer, taps: Buffer, before: int, start: int, stride: int, out: Buffer
+) -> None:
     for row in range(len(out)):
         origin, total = start + row * stride - before, 0.0
         for i in range(max(-origin, 0), min(len(weights) - origin, len(taps))):
@@ -68,17 +71,17 @@ def _total(weights: Array, taps: Array, before: int, start: int, stride: int, ou
         out[row, 0] = total
 
 
-def sliding_weight(weights: Array, taps: np.ndarray, before: int, stride: int = 1) -> Array:
+def sliding_weight(weights: Buffer, taps: np.ndarray, before: int, stride: int = 1) -> Array:
     """Return the total weight of such a mean."""
-    if type(weights) is np.ndarray:
-        _total(weights, taps, before, 0, stride, out := _blocks(weights, stride))
+    if on_loops(weights):
+        weight_loop(weights, taps, before, 0, stride, out := _blocks(weights, stride))
         return out
     return _convolve(weights, taps, before, stride)
 
 
 @compiled
-def _extreme(
-    x: Array, weights: Array, sign: float, width: int, before: int, start: int, out: Array
+def extreme_loop(
+    x: Buffer, weights: Buffer, sign: float, width: int, before: int, start: int, out: Buffer
 ) -> None:
     bins, factor, zero = x.shape[1], np.float32(sign), lanes.wide(0.0)
     for row in range(len(out)):
@@ -93,57 +96,12 @@ def _extreme(
             lanes.store(out, row, f, where(best > _LOWEST / 2, factor * best, own))
 
 
-def sliding_extreme(x: Array, weights: Array, sign: float, width: int, before: int) -> Array:
+def sliding_extreme(x: Buffer, weights: Buffer, sign: float, width: int, before: int) -> Array:
     """Return the maximum (``sign`` 1) or the minimum (-1)."""
-    if type(x) is np.ndarray:
-        _extreme(x, weights, sign, width, before, 0, out := np.empty_like(x))
+    if on_loops(x):
+        extreme_loop(x, weights, sign, width, before, 0, out := np.empty_like(x))
         return out
     signed = torch.where(weights > 0, sign * x, _LOWEST).mT
     padded = functional.pad(signed, (before, width - 1 - before), value=_LOWEST)
     best = functional.max_pool1d(padded, width, stride=1).mT
     return torch.where(best > _LOWEST / 2, sign * best, x)
-
-
-# In a stream, ``weights`` and ``kept`` hold the rows that have passed and then room for ``ROOM``
-# more, of which the first ``used[0]`` are taken. The new rows' weights are already there.
-
-
-@formula
-def _recent(kept: Array, used: Array, before: int, new: int) -> Array:
-    end = len(kept) - ROOM + used[0]
-    return kept[end - before : end + new]
-
-
-@formula
-def _continued(x: Array, kept: Array, used: Array, before: int) -> Array:
-    rows, zero = _recent(kept, used, before, len(x)), lanes.wide(0.0)
-    for t in range(len(x)):
-        for f in range(0, x.shape[1], lanes.WIDE):
-            lanes.store(rows, before + t, f, lanes.load(x, t, f, zero))
-    return rows
-
-
-@compiled
-def trailing_mean(
-    x: Array, kept: Array, weights: Array, used: Array, taps: Array, out: Array
-) -> None:
-    """Store the mean under ``taps`` that end at each new row, and keep the rows."""
-    before = len(taps) - 1
-    rows, counts = _continued(x, kept, used, before), _recent(weights, used, before, len(x))
-    _mean(rows, counts, taps, before, before, np.int64(1), out)
-
-
-@compiled
-def trailing_weight(weights: Array, used: Array, taps: Array, out: Array) -> None:
-    """Store the total weight of such a mean."""
-    before = len(taps) - 1
-    _total(_recent(weights, used, before, len(out)), taps, before, before, np.int64(1), out)
-
-
-@compiled
-def trailing_minimum(
-    x: Array, kept: Array, weights: Array, used: Array, width: int, out: Array
-) -> None:
-    """Store the minimum of the ``width`` rows that end at each new row, and keep the rows."""
-    rows, counts = _continued(x, kept, used, width - 1), _recent(weights, used, width - 1, len(x))
-    _extreme(rows, counts, np.float64(-1), width, width - 1, width - 1, out)

@@ -11,12 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special
 
-from mixmax_sb.maths.cellwise import cellwise
-from mixmax_sb.maths.linear import Matrix, project, softmax
+from mixmax_sb.kernels.arrays import convert
+from mixmax_sb.kernels.cellwise import cellwise
+from mixmax_sb.kernels.linear import Matrix, project, softmax
+from mixmax_sb.kernels.recurrence import Gru, residual_gru
+from mixmax_sb.kernels.sliding import sliding_extreme, sliding_mean
 from mixmax_sb.maths.primitives import exp, formula, log
-from mixmax_sb.maths.recurrence import Gru, residual_gru
-from mixmax_sb.maths.sliding import sliding_extreme, sliding_mean
-from mixmax_sb.stages.base import convert
 
 sizes = st.integers(1, 110)
 
@@ -74,8 +74,8 @@ def test_sliding_windows_skip_rows_without_weight(rows, bins, width, place):
 def test_the_recurrence_is_torchs_gru(units):
     torch.manual_seed(0)
     gru, x = torch.nn.GRU(units, units), values(7, units)
-    drive, echo, drive_bias, bias = gru.all_weights[0]
-    layer = convert(Gru(Matrix(drive.T), drive_bias, Matrix(echo.T), bias), x)
+    inputs, recurrent, input_bias, bias = gru.all_weights[0]
+    layer = convert(Gru(Matrix(inputs.T), input_bias, Matrix(recurrent.T), bias), x)
     state = np.zeros((1, units), np.float32)
     found = np.concatenate([residual_gru(part, layer, state) for part in (x[:3], x[3:])])
     assert found == pytest.approx(x + gru(torch.from_numpy(x))[0].detach().numpy(), abs=1e-5)
@@ -84,10 +84,11 @@ def test_the_recurrence_is_torchs_gru(units):
 ON_AVX2 = """
 import numpy as np, torch
 from mixmax_sb import MixMaxEnhancement
-from mixmax_sb.maths import cells, compiling
+from mixmax_sb.kernels import templates
+from mixmax_sb.maths import cells
 model, x = MixMaxEnhancement.from_hparams(), torch.randn(1, 9000, 1)
-assert (model(x) - model.enhancer.on_torch(x, model.job(None))).abs().max() < 1e-4
-loop = compiling.log_likelihood_loop(cells.max_cell)
+assert (model(x) - model.enhancer(x, model.job(None), by_torch=True)).abs().max() < 1e-4
+loop = templates.log_likelihood_loop(cells.max_cell)
 code = loop.inspect_asm(loop.signatures[0])
 assert "zmm" not in code and sum("vfmadd" in s and "ymm" in s for s in code.splitlines()) > 40
 """

@@ -4,14 +4,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 import torch
 
-from mixmax_sb.maths.compiling import BLOCK, cellwise_loop, log_likelihood_loop, mixture_loop
-from mixmax_sb.maths.primitives import Array
-from mixmax_sb.maths.tape import run
+from mixmax_sb.kernels.arrays import Array, Buffer, Value, hold, on_loops
+from mixmax_sb.kernels.tape import run
+from mixmax_sb.kernels.templates import cellwise_loop, log_likelihood_loop, mixture_loop
+
+Formula: TypeAlias = Callable[..., Any]
 
 _MAX_CELLS = 1 << 25  # at a time in torch, where each step of a formula makes a new tensor
 _fusing = ContextVar("fusing", default=False)
@@ -28,57 +30,57 @@ def fusion(enabled: bool) -> Iterator[None]:
 
 
 @cache
-def _on_tensors(formula: Callable[..., Any], pick: tuple[int, ...] | None, fused: bool) -> Any:
-    def picked(*arguments: Array) -> Any:
+def _on_tensors(formula: Formula, pick: tuple[int, ...], fused: bool) -> Any:
+    def apply(*arguments: Value) -> list[Value]:
         results = formula(*arguments)
-        if pick is None:
-            return results
-        return tuple(results[index] for index in pick) if len(pick) > 1 else results[pick[0]]
+        if not isinstance(results, tuple):
+            return [results]
+        return [results[index] for index in pick or range(len(results))]
 
-    if not fused:
-        return picked
     # torch.compile keeps a few graphs per code object, so each formula needs its own.
-    picked.__code__ = picked.__code__.replace(co_name=formula.__name__)
-    return torch.compile(picked)
+    apply.__code__ = apply.__code__.replace(co_name=formula.__name__)
+    return torch.compile(apply) if fused else apply
 
 
-def hold(x: Array, frames: int) -> Array:
-    """Repeat each row of block statistics for the frames of its block."""
-    if getattr(x, "ndim", 0) < 2 or x.shape[-2] in (1, frames):
-        return x
-    if type(x) is np.ndarray:
-        return x.repeat(BLOCK, axis=-2)[:frames]
-    return x.repeat_interleave(BLOCK, dim=-2)[..., :frames, :]
+def picked(formula: Formula, pick: tuple[int, ...], first: Buffer, *others: Value) -> list[Array]:
+    """Return some of the results that ``cellwise`` would. The loops never compute the rest."""
+    if on_loops(first):
+        loop, count = cellwise_loop(formula, pick)
+        outputs: list[Array] = [np.empty(first.shape, np.float32) for _ in range(count)]
+        run(loop, first, *others, *outputs)
+        return outputs
+    held = [hold(other, first.shape[-2]) for other in others]
+    return _on_tensors(formula, pick, _fusing.get())(first, *held)
 
 
-def cellwise(
-    formula: Callable[..., Any], first: Array, *others: Array, pick: tuple[int, ...] | None = None
-) -> Any:
+@overload
+def cellwise(formula: Callable[..., tuple], first: Array, *others: Value) -> list[Array]: ...
+@overload
+def cellwise(formula: Callable[..., Value], first: Array, *others: Value) -> Array: ...
+def cellwise(formula: Formula, first: Array, *others: Value) -> Array | list[Array]:
     """Apply a formula to every cell of ``first``.
 
     Arguments
     ---------
     formula : callable
         Made with ``@formula``. It returns one value, or is annotated to return a ``tuple[...]``.
-    first : array
+    first : Array
         ``[..., frames, bins]``.
-    others : array or float
+    others : Array or float
         These broadcast against ``first``. An array with one row for each block of frames is
         held over its block.
-    pick : tuple of int
-        The results to keep. The others are never computed on the CPU.
+
+    Returns
+    -------
+    Array or list of Array
+        Each result of the formula, in the shape of ``first``.
     """
-    if type(first) is np.ndarray:
-        loop, count = cellwise_loop(formula, pick)
-        outputs = tuple(np.empty(first.shape, np.float32) for _ in range(count))
-        run(loop, first, *others, *outputs)
-        return outputs if count > 1 else outputs[0]
-    held = [hold(other, first.shape[-2]) for other in others]
-    return _on_tensors(formula, pick, _fusing.get())(first, *held)
+    results = picked(formula, (), first, *others)
+    return results if len(results) > 1 else results[0]
 
 
 def summed_log_density(
-    formula: Callable[..., Any], y: Array, speech: Array, noise: Array, weights: Array
+    formula: Formula, y: Buffer, speech: Buffer, noise: Buffer, weights: Buffer
 ) -> Array:
     """Sum an estimator's weighted log density over the bins, for every component.
 
@@ -86,7 +88,7 @@ def summed_log_density(
     deviations. The noise's mean and deviation and the weights broadcast against ``y``.
     The result is ``[..., frames, components]``.
     """
-    if type(y) is np.ndarray:
+    if on_loops(y):
         totals = np.empty((len(y), len(speech[0])), np.float32)
         run(log_likelihood_loop(formula), y, *speech, *noise, weights, totals)
         return totals
@@ -96,19 +98,19 @@ def summed_log_density(
 
 
 def mixture_moments(
-    formula: Callable[..., Any],
-    y: Array,
-    speech: Array,
-    noise: Array,
-    posterior: Array,
+    formula: Formula,
+    y: Buffer,
+    speech: Buffer,
+    noise: Buffer,
+    posterior: Buffer,
     pick: tuple[int, ...],
 ) -> list[Array]:
     """Return an estimator's picked moments, averaged under ``[..., frames, components]``."""
-    if type(y) is np.ndarray:
-        totals = [np.empty_like(y) for _ in pick]
+    if on_loops(y):
+        totals: list[Buffer] = [np.empty_like(y) for _ in pick]
         run(mixture_loop(formula, pick), y, *speech, *noise, posterior, *totals)
         return totals
-    totals = [0 * y for _ in pick]
+    totals = [torch.zeros_like(y) for _ in pick]
     for group, moments in _by_component(formula, pick, y, speech, noise):
         share = posterior[..., group, None]
         totals = [t + (share * m).sum(-2) for t, m in zip(totals, moments, strict=True)]
@@ -116,12 +118,11 @@ def mixture_moments(
 
 
 def _by_component(
-    formula: Callable[..., Any], pick: tuple[int, ...], y: Array, speech: Array, noise: Array
-) -> Iterator[tuple[slice, Array]]:
+    formula: Formula, pick: tuple[int, ...], y: Buffer, speech: Buffer, noise: Buffer
+) -> Iterator[tuple[slice, Buffer]]:
     """Yield groups of components, and their ``[..., frames, components, bins]`` moments."""
     y, *noise = (hold(x, y.shape[-2]).unsqueeze(-2) for x in (y, *noise))
     apply, step = _on_tensors(formula, pick, _fusing.get()), max(1, _MAX_CELLS // y.numel())
     for start in range(0, len(speech[0]), step):
         group = slice(start, start + step)
-        moments = apply(y, speech[0][group], speech[1][group], *noise)
-        yield group, moments if len(pick) > 1 else [moments]
+        yield group, apply(y, speech[0][group], speech[1][group], *noise)

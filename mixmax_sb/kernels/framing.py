@@ -10,8 +10,8 @@ import scipy.fft
 import torch
 from torch.nn import functional
 
-from mixmax_sb.maths.compiling import compiled
-from mixmax_sb.maths.primitives import Array, formula
+from mixmax_sb.kernels.arrays import Array, Buffer, on_loops
+from mixmax_sb.kernels.compiling import compiled
 
 TINY_POWER = 1e-20
 """Added to every power, far under any recording's, so that its log is finite."""
@@ -21,10 +21,10 @@ _FAINTEST = np.float32(1e-15)  # under it, a sample counts as zero: its square w
 
 
 @compiled
-def _cut(samples: Array, window: Array, start: int, live: Array) -> Array:
+def _cut(samples: Buffer, window: Buffer, start: int, not_silent: Buffer) -> Buffer:
     length, size = len(samples), len(window)
-    out = np.zeros((len(live), size), np.float32)
-    for t in range(len(live)):
+    out = np.zeros((len(not_silent), size), np.float32)
+    for t in range(len(not_silent)):
         origin = (start + t) * (size // 2)
         first, stop = max(-origin, 0), min(length - origin, size)
         source, taper, row = samples[origin + first :], window[first:], out[t, first:]
@@ -35,12 +35,12 @@ def _cut(samples: Array, window: Array, start: int, live: Array) -> Array:
             head |= out[t, 1 + i] != 0.0
             tail |= out[t, size - 1 - i] != 0.0
         if head and tail:
-            live[t, 0] = 1.0
+            not_silent[t, 0] = 1.0
     return out
 
 
 @compiled
-def _add_power(parts: Array, scale: float, power: Array) -> None:
+def _add_power(parts: Buffer, scale: float, power: Buffer) -> None:
     factor = np.float32(scale)
     for t in range(len(parts)):
         for f in range(min(power.shape[1], parts.shape[1] // 2)):
@@ -52,7 +52,7 @@ def _tiles(frames: int, size: int) -> range:
 
 
 def _analyse_tensor(
-    samples: Array, window: Array, start: int, frames: int, bins: int, scale: float
+    samples: Buffer, window: Buffer, start: int, frames: int, bins: int, scale: float
 ) -> tuple[Array, Array, Array]:
     hop = len(window) // 2
     padded = functional.pad(
@@ -68,54 +68,48 @@ def _analyse_tensor(
 
 
 def analyse(
-    samples: Array, window: Array, start: int, frames: int, bins: int, scale: float
-) -> tuple[Array, Array, Array]:
-    """Return the spectra, their power and which frames are live.
+    samples: Buffer, window: Buffer, start: int, frames: int, bins: int, scale: float
+) -> tuple[Buffer, Array, Array]:
+    """Return the spectra, their power and which frames are not silent.
 
-    The power, ``[..., frames, bins]``, is ``scale`` times the mean over the channels. A frame is
-    live, 1 in ``[..., frames, 1]``, unless it begins or ends in digital silence on all channels.
+    The power, ``[..., frames, bins]``, is ``scale`` times the mean over the channels. The last
+    result, ``[..., frames, 1]``, is 0 where a frame begins or ends in digital silence.
     """
-    if type(samples) is not np.ndarray:
+    if not on_loops(samples):
         return _analyse_tensor(samples, window, start, frames, bins, scale)
     size, channels = len(window), samples.shape[-1]
-    power, live = np.empty((frames, bins), np.float32), np.zeros((frames, 1), np.float32)
+    power, not_silent = np.empty((frames, bins), np.float32), np.zeros((frames, 1), np.float32)
     spectra, tiles = [], _tiles(frames, size)
     for channel in range(channels):
         signal = np.ascontiguousarray(samples[:, channel])
         for t in tiles:
             rows = slice(t, t + tiles.step)
-            spectra.append(scipy.fft.rfft(_cut(signal, window, start + t, live[rows])))
+            spectra.append(scipy.fft.rfft(_cut(signal, window, start + t, not_silent[rows])))
             if channel == 0:
                 power[rows] = TINY_POWER
             _add_power(spectra[-1].view(np.float32), scale / channels, power[rows])
-    return spectra, power, live
-
-
-@formula
-def _change(gain: Array) -> Array:
-    """What a gain adds to a spectrum. Adding this to the input keeps a gain of 1 exact."""
-    return gain - 1.0
+    return spectra, power, not_silent
 
 
 @compiled
-def _weigh(parts: Array, gain: Array, top: int) -> None:
+def _weigh(parts: Buffer, gain: Buffer, top: int) -> None:
     bins = gain.shape[1]
     for t in range(len(parts)):
         for f in range(min(bins, parts.shape[1] // 2)):
-            parts[t, 2 * f] *= _change(gain[t, f])
-            parts[t, 2 * f + 1] *= _change(gain[t, f])
+            parts[t, 2 * f] *= gain[t, f] - 1.0
+            parts[t, 2 * f + 1] *= gain[t, f] - 1.0
         above = parts[t, 2 * bins :]
         if len(above):
             total = 0.0
             for f in range(top, bins):
                 total += gain[t, f]
-            change = _change(total / np.float32(bins - top))
+            change = total / np.float32(bins - top) - 1.0
             for i in range(len(above)):
                 above[i] *= change
 
 
 @compiled
-def _overlap_add(frames: Array, window: Array, start: int, out: Array) -> None:
+def _overlap_add(frames: Buffer, window: Buffer, start: int, out: Buffer) -> None:
     size = len(window)
     for t in range(len(frames)):
         origin = (start + t) * (size // 2)
@@ -125,16 +119,17 @@ def _overlap_add(frames: Array, window: Array, start: int, out: Array) -> None:
             target[i] += row[i] * taper[i]
 
 
-def synthesise(base: Array, spectra: Array, gain: Array, window: Array, start: int) -> Array:
+def synthesise(base: Buffer, spectra: Buffer, gain: Buffer, window: Buffer, start: int) -> Array:
     """Return ``base`` plus the change that ``gain`` makes to the signal of ``spectra``.
 
+    Adding the change, rather than the result, keeps a gain of 1 exact.
     Bins above those of ``gain`` take the mean gain of its top quarter. Numpy spectra are used up.
     """
     size, (frames, bins) = len(window), gain.shape[-2:]
     hop, top = size // 2, bins * 3 // 4
-    if type(base) is not np.ndarray:
+    if not on_loops(base):
         above = gain[..., top:].mean(-1, keepdim=True).expand(-1, -1, max(0, hop + 1 - bins))
-        change = _change(torch.cat([gain[..., : hop + 1], above], -1))
+        change = torch.cat([gain[..., : hop + 1], above], -1) - 1
         cut = torch.fft.irfft(spectra * change[:, None]) * window
         first, second = cut[..., :hop].flatten(2), cut[..., hop:].flatten(2)
         added = functional.pad(first, (0, hop)) + functional.pad(second, (hop, 0))

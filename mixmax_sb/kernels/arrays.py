@@ -1,0 +1,99 @@
+"""The types that formulas and stages compute with, and the plainest operations on them."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+import torch
+
+BLOCK = 4
+"""The frames that share one row of slowly changing statistics."""
+
+Buffer: TypeAlias = Any
+"""Within the kernels: an array of either kind, or whatever numba makes of one."""
+
+
+class Value(Protocol):
+    """What a formula computes with: a number, a tensor, or the lanes of a compiled loop."""
+
+    def __add__(self, other: Any, /) -> "Value": ...
+    def __radd__(self, other: Any, /) -> "Value": ...
+    def __sub__(self, other: Any, /) -> "Value": ...
+    def __rsub__(self, other: Any, /) -> "Value": ...
+    def __mul__(self, other: Any, /) -> "Value": ...
+    def __rmul__(self, other: Any, /) -> "Value": ...
+    def __truediv__(self, other: Any, /) -> "Value": ...
+    def __rtruediv__(self, other: Any, /) -> "Value": ...
+    def __lt__(self, other: Any, /) -> Any: ...
+    def __gt__(self, other: Any, /) -> Any: ...
+    def __neg__(self) -> "Value": ...
+
+
+class Array(Value, Protocol):
+    """What a stage computes with: a numpy array or a tensor, with the methods that both have."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    def __len__(self) -> int: ...
+    def __getitem__(self, index: Any, /) -> "Array": ...
+    def __setitem__(self, index: Any, value: Any, /) -> None: ...
+    def __add__(self, other: Any, /) -> "Array": ...
+    def __sub__(self, other: Any, /) -> "Array": ...
+    def __mul__(self, other: Any, /) -> "Array": ...
+    def __truediv__(self, other: Any, /) -> "Array": ...
+    def any(self) -> Any: ...
+    def sum(self, axis: int, /) -> "Array": ...
+    def cumsum(self, axis: int, /) -> "Array": ...
+    def argmax(self, axis: int, /) -> "Array": ...
+
+
+def on_loops(x: Buffer) -> bool:
+    """Return whether ``x`` goes through the compiled loops, and not through torch."""
+    return type(x) is np.ndarray
+
+
+def convert(value: Any, like: Buffer) -> Any:
+    """Return tensors, matrices or tuples of them in the kind, device and dtype of ``like``."""
+    if on_loops(like) and hasattr(value, "packed"):
+        return value.packed()
+    if isinstance(value, torch.Tensor):
+        return value.float().contiguous().numpy(force=True) if on_loops(like) else value.to(like)
+    if isinstance(value, tuple):
+        return getattr(value, "_make", tuple)(convert(item, like) for item in value)
+    return value
+
+
+def kind_of(x: Buffer) -> object:
+    """Return a key that is equal for arrays which ``convert`` treats alike."""
+    return on_loops(x) or (x.device, x.dtype)
+
+
+def like_recording(samples: np.ndarray, like: Buffer) -> Array:
+    """Return one recording in the kind of ``like``: as a tensor, it is a batch of one."""
+    return samples if on_loops(like) else torch.from_numpy(samples).to(like)[None]
+
+
+def _library(x: Buffer) -> Any:
+    return np if on_loops(x) else torch
+
+
+def full_like(x: Array, value: float) -> Array:
+    """Return an array of the shape and kind of ``x`` that holds one value."""
+    return _library(x).full_like(x, value)
+
+
+def stack_columns(columns: Sequence[Array]) -> Array:
+    """Join arrays along a new last axis."""
+    return _library(columns[0]).stack(columns, -1)
+
+
+def hold(x: Buffer, frames: int) -> Buffer:
+    """Repeat each row of block statistics for the frames of its block."""
+    if getattr(x, "ndim", 0) < 2 or x.shape[-2] in (1, frames):
+        return x
+    return (x.repeat if on_loops(x) else x.repeat_interleave)(BLOCK, -2)[..., :frames, :]
+
+
+def broadcast(x: Array, like: Array) -> Array:
+    """Give ``x``, which has a row for each frame or block or one for all, the shape of ``like``."""
+    return full_like(like, 1) * hold(x, like.shape[-2])

@@ -1,0 +1,69 @@
+"""A gated recurrent unit, with ``torch.nn.GRU``'s equations."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from mixmax_sb.kernels import lanes
+from mixmax_sb.kernels.arrays import Array, Buffer, on_loops
+from mixmax_sb.kernels.compiling import compiled
+from mixmax_sb.kernels.linear import Matrix, product, project
+from mixmax_sb.kernels.operations import formula, sigmoid
+from mixmax_sb.kernels.tape import run
+
+
+class Gru(NamedTuple):
+    """One layer's weights, for the reset gate, the update gate and the new state in turn."""
+
+    input_weights: Matrix
+    input_bias: Buffer
+    recurrent_weights: Matrix
+    recurrent_bias: Buffer
+
+
+@formula
+def _biased(x: Buffer, row: int, bias: Buffer, column: int) -> Buffer:
+    zero = lanes.wide(0.0)
+    return lanes.load(x, row, column, zero) + lanes.load(bias, 0, column, zero)
+
+
+@compiled
+def _recur(
+    x: Buffer,
+    from_input: Buffer,
+    input_bias: Buffer,
+    values: Buffer,
+    spans: Buffer,
+    bias: Buffer,
+    state: Buffer,
+    out: Buffer,
+) -> None:
+    units, from_state = state.shape[1], np.empty((1, len(bias)), np.float32)
+    for t in range(len(x)):
+        product(state, values, spans, from_state)
+        for i in range(0, units, lanes.WIDE):
+            j, k = units + i, 2 * units + i
+            reset = sigmoid(_biased(from_input, t, input_bias, i) + _biased(from_state, 0, bias, i))
+            keep = sigmoid(_biased(from_input, t, input_bias, j) + _biased(from_state, 0, bias, j))
+            new = _biased(from_input, t, input_bias, k) + reset * _biased(from_state, 0, bias, k)
+            new = 2.0 * sigmoid(2.0 * new) - 1.0  # tanh
+            new += keep * (lanes.load(state, 0, i, new) - new)
+            lanes.store(state, 0, i, new)
+            lanes.store(out, t, i, new + lanes.load(x, t, i, new))
+
+
+def residual_gru(x: Buffer, layer: Gru, state: np.ndarray) -> Array:
+    """Return ``x`` plus the layer's output.
+
+    On numpy arrays it goes on from ``state``, ``[1, units]``, and leaves the last there.
+    """
+    input_weights, input_bias, recurrent, bias = layer
+    if on_loops(x):
+        from_input, out = project(x, input_weights), np.empty_like(x)
+        run(_recur, x, from_input, input_bias, recurrent.values, recurrent.spans, bias, state, out)
+        return out
+    # The function under torch.nn.GRU, on weights that have followed the input's device.
+    weights = [input_weights.values.T, recurrent.values.T, input_bias, bias]
+    start = x.new_zeros(1, len(x), x.shape[2])
+    return x + torch.gru(x, start, weights, True, 1, 0.0, x.requires_grad, False, True)[0]

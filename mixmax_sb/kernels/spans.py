@@ -1,0 +1,67 @@
+"""Run a function over the parts of a batch: by the loops on threads, or by torch."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+import torch
+
+from mixmax_sb.kernels.arrays import Buffer
+from mixmax_sb.kernels.samples import sounding_length
+
+_MAX_TENSOR_SAMPLES = 1 << 24  # that torch takes at a time
+
+# glibc hands large freed arrays back to the system, and faulting their pages in again would take
+# a third of the time. Once it has seen one this large freed, it keeps those of a span for reuse.
+np.empty(31 << 20, np.uint8)
+
+
+class Span(NamedTuple):
+    """A part of a recording, in samples."""
+
+    read: slice
+    """The part with its context."""
+    keep: slice
+    """The part, within ``read``."""
+
+
+Process: TypeAlias = Callable[[Buffer], Buffer]
+Cut: TypeAlias = Callable[[int], Iterable[Span]]
+"""Gives the spans of a recording of that length."""
+
+
+def _by_loops(process: Process, batch: np.ndarray, cut: Cut) -> np.ndarray:
+    out, tasks = np.empty_like(batch), []
+    for samples, result in zip(batch, out, strict=True):
+        length = sounding_length(samples)
+        result[length:] = 0
+        tasks += [(samples[read], result[read], keep) for read, keep in cut(length)]
+
+    def work(task: tuple[np.ndarray, np.ndarray, slice]) -> None:
+        samples, result, keep = task
+        result[keep] = process(samples)[keep]
+
+    if (threads := min(torch.get_num_threads(), len(tasks))) < 2:
+        list(map(work, tasks))
+    else:
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(work, sorted(tasks, key=lambda task: -len(task[0]))))
+    return out
+
+
+def _by_torch(process: Process, batch: torch.Tensor, cut: Cut) -> torch.Tensor:
+    parts = []
+    with torch.autocast(batch.device.type, enabled=False):
+        for read, keep in cut(batch.shape[1]):
+            groups = batch[:, read].split(max(1, _MAX_TENSOR_SAMPLES // batch[0, read].numel()))
+            parts.append(torch.cat([process(group.float())[:, keep] for group in groups]))
+    return torch.cat(parts, 1).to(batch.dtype)
+
+
+def map_spans(process: Process, batch: torch.Tensor, cut: Cut, by_torch: bool) -> torch.Tensor:
+    """Process ``[batch, samples, channels]``: by the loops on the CPU, unless for gradients."""
+    if by_torch or not batch.is_cpu or (batch.requires_grad and torch.is_grad_enabled()):
+        return _by_torch(process, batch, cut)
+    samples = batch.detach().float().contiguous().numpy()
+    return torch.from_numpy(_by_loops(process, samples, cut)).to(batch.dtype)
