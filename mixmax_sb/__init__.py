@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from mixmax_sb.errors import InputError
 
 if TYPE_CHECKING:
+    from mixmax_sb.config.packaged import bundled_model
     from mixmax_sb.inference.front_end import FrontEnd, attach, detach
     from mixmax_sb.inference.interface import MixMaxEnhancement
-    from mixmax_sb.resources import bundled_model
 
 __all__ = ["FrontEnd", "InputError", "MixMaxEnhancement", "attach", "bundled_model", "detach"]
 
@@ -18,7 +18,7 @@ _HOMES = {
     "FrontEnd": "inference.front_end",
     "attach": "inference.front_end",
     "detach": "inference.front_end",
-    "bundled_model": "resources",
+    "bundled_model": "config.packaged",
 }
 
 

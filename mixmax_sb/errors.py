@@ -1,6 +1,7 @@
 """The error for anything that the user can mend."""
 
-from collections.abc import Mapping
+import sys
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any, TypeVar
 
@@ -26,3 +27,15 @@ def need(module: str, extra: str) -> Any:
         raise InputError(
             f'This needs {module}. In the project\'s folder: pip install ".[{extra}]"'
         ) from error
+
+
+def exit_status(main: Callable[[list[str]], int | None], arguments: list[str]) -> int:
+    """Run a program, and report an error that the user can mend in a line, with no traceback."""
+    try:
+        return main(arguments) or 0
+    except (InputError, OSError) as error:
+        print(f"mixmax-sb: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("mixmax-sb: interrupted. The same command continues.", file=sys.stderr)
+        return 130

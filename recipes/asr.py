@@ -1,8 +1,97 @@
-"""``python recipes/asr.py ...`` is ``mixmax-sb asr ...``; see docs/recipes.md."""
+"""Measure word error rates with and without the front end.
+
+    python recipes/asr.py hparams/asr/asr.yaml --data_folder=speech --transcripts=words.tsv
+
+``mixmax-sb asr`` runs this file.
+"""
 
 import sys
 
-from mixmax_sb.cli.main import main
+import speechbrain as sb
+import torch
+from speechbrain.utils import distributed
+from speechbrain.utils.run_opts import RunOptions
+
+from mixmax_sb.config.document import listed
+from mixmax_sb.config.hparams import Hparams
+from mixmax_sb.config.options import load_recipe
+from mixmax_sb.corpora.manifests import read_transcripts
+from mixmax_sb.corpora.recordings import read_recordings
+from mixmax_sb.errors import InputError, choose, exit_status
+from mixmax_sb.evaluation.cases import Case, mixed_cases
+from mixmax_sb.evaluation.systems import load_systems
+from mixmax_sb.evaluation.transcriber import Transcriber
+from mixmax_sb.evaluation.word_errors import PLAIN, Transcript, count_errors, wer_table, words
+from mixmax_sb.inference.front_end import front_end_for
+from mixmax_sb.media.atomic import write_text
+from mixmax_sb.media.tables import Table, markdown, write_csv
+from mixmax_sb.runs.folder import output_folder, save_hparams
+from mixmax_sb.runs.parallel import map_in_parallel
+from mixmax_sb.runs.processes import process_group
+
+TABLES = "wer.md"
+DEBUG_UTTERANCES = 2
+PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+def prepare_cases(hparams: Hparams, debug: bool) -> tuple[list[Case], dict[str, list[str]]]:
+    """Return each utterance clean and in each noise, and its words by ID."""
+    clean = read_recordings(hparams.data("speech"), hparams["data_root"])
+    texts = read_transcripts(hparams["transcripts"])
+    references = {r.id: words(texts.get(r.id) or texts.get(r.path.stem, "")) for r in clean}
+    if missing := [name for name, reference in references.items() if not reference]:
+        raise InputError(f"{hparams['transcripts']} has no words for {missing[0]}.")
+    clean = clean[: DEBUG_UTTERANCES if debug else None]
+    cases = [Case(recording, "clean", None, recording) for recording in clean]
+    return cases + mixed_cases(clean, hparams["noises"], hparams["snrs"]), references
+
+
+def asr(hparams: Hparams, run_opts: RunOptions) -> dict[str, list[Transcript]]:
+    """Transcribe clean and noisy speech behind each front end, and write the tables."""
+    device, dtype = torch.device(run_opts.device), PRECISIONS[run_opts.precision]
+    makers = {n: choose("recogniser", n, hparams["known"]) for n in listed(hparams["recognisers"])}
+
+    # Prepare the data, the systems and the experiment's folder.
+    folder = output_folder(hparams, run_opts, TABLES)
+    cases, references = prepare_cases(hparams, run_opts.debug)
+    systems = load_systems(hparams["systems"], hparams["settings"], run_opts.device)
+    save_hparams(hparams, folder)
+    sb.create_experiment_directory(folder, save_env_desc=False)
+
+    # Transcribe every case with each recogniser, behind no front end and behind each system.
+    results = {}
+    for name, make in makers.items():
+        recogniser = make().to(device).eval()
+        front_ends: dict[str, torch.nn.Module] = {PLAIN: torch.nn.Identity()}
+        for system, model in systems.items():
+            front_ends[system] = front_end_for(recogniser.host, model, **hparams["front_end"])
+        transcribe = Transcriber(
+            recogniser, front_ends, hparams["seed"], device, dtype, folder / "cache"
+        )
+        texts = map_in_parallel(transcribe, cases, hparams["workers"], run_opts)
+        results[name] = [
+            count_errors(case, system, references[case.clean.id], text)
+            for case, by_system in zip(cases, texts, strict=True)
+            for system, text in by_system.items()
+        ]
+
+    # Write every transcript, and the tables.
+    if distributed.if_main_process():
+        header = ["recogniser", "utterance", "condition", *Transcript._fields[1:]]
+        rows = [[n, t.case.clean.id, t.case.condition, *t[1:]] for n in results for t in results[n]]
+        write_csv(folder / "transcripts.csv", Table("", header, rows))
+        text = markdown(*(wer_table(name, part, hparams["seed"]) for name, part in results.items()))
+        write_text(folder / TABLES, text)
+        print(text)
+    return results
+
+
+def main(arguments: list[str]) -> None:
+    """Run the recipe with the options of the command line."""
+    hparams, run_opts = load_recipe("asr", arguments)
+    with process_group(run_opts):
+        asr(hparams, run_opts)
+
 
 if __name__ == "__main__":
-    sys.exit(main(["asr", *sys.argv[1:]]))
+    sys.exit(exit_status(main, sys.argv[1:]))

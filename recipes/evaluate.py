@@ -1,8 +1,102 @@
-"""``python recipes/evaluate.py ...`` is ``mixmax-sb evaluate ...``; see docs/recipes.md."""
+"""Score systems on noisy speech.
 
+    python recipes/evaluate.py hparams/evaluate/evaluate.yaml --clean=clean --noisy=noisy
+    python recipes/evaluate.py hparams/evaluate/timit.yaml --data_folder=TIMIT --systems=MODEL
+
+``mixmax-sb evaluate`` runs this file.
+"""
+
+import logging
+import shutil
 import sys
+from itertools import chain
 
-from mixmax_sb.cli.main import main
+import speechbrain as sb
+from speechbrain.utils import distributed
+from speechbrain.utils.run_opts import RunOptions
+
+from mixmax_sb.config.document import listed
+from mixmax_sb.config.hparams import Hparams
+from mixmax_sb.config.options import load_recipe
+from mixmax_sb.corpora.recordings import is_manifest, read_recordings
+from mixmax_sb.errors import InputError, choose, exit_status, need
+from mixmax_sb.evaluation.cases import Case, mixed_cases, paired_cases
+from mixmax_sb.evaluation.measures import MEASURES
+from mixmax_sb.evaluation.report import plot_curves, write_report
+from mixmax_sb.evaluation.results import Results
+from mixmax_sb.evaluation.scoring import Scorer
+from mixmax_sb.evaluation.systems import load_systems
+from mixmax_sb.media.atomic import write_text
+from mixmax_sb.media.tables import markdown, write_csv
+from mixmax_sb.runs.folder import output_folder, save_hparams
+from mixmax_sb.runs.parallel import map_in_parallel
+from mixmax_sb.runs.processes import process_group
+
+logger = logging.getLogger(__name__)
+
+SUMMARY = "summary.md"
+DEBUG_CASES = 4
+
+
+def prepare_cases(hparams: Hparams) -> list[Case]:
+    """Pair each clean recording with its noisy twins, or with the noises to mix in."""
+    source, noisy, noises = hparams.data("clean"), hparams["noisy"], hparams["noises"]
+    if noisy and noises:
+        raise InputError("Give either --noisy or --noises, not both.")
+    if not (noisy or noises or is_manifest(source)):
+        raise InputError(
+            "Give --noisy=FOLDER to pair with the clean speech, or --noises to mix in."
+        )
+    clean = hparams["corpus"](source, hparams["data_root"])
+    if noises:
+        return mixed_cases(clean, noises, hparams["snrs"])
+    columns = ("noisy_wav", "wav") if noisy else ("noisy_wav",)
+    return paired_cases(clean, read_recordings(noisy or source, hparams["data_root"], columns))
+
+
+def evaluate(hparams: Hparams, run_opts: RunOptions) -> Results:
+    """Score the systems, and write the tables, the curves and the report."""
+    measures = {name: choose("measure", name, MEASURES) for name in listed(hparams["measures"])}
+    if not measures:
+        raise InputError(f"measures must list at least one of {', '.join(MEASURES)}.")
+    need("jinja2", "scoring")
+
+    # Prepare the data, the systems and the experiment's folder.
+    folder = output_folder(hparams, run_opts, SUMMARY)
+    cases = prepare_cases(hparams)[: DEBUG_CASES if run_opts.debug else None]
+    systems = load_systems(hparams["systems"], hparams["settings"], run_opts.device)
+    save_hparams(hparams, folder)
+    sb.create_experiment_directory(folder, save_env_desc=False)
+    audio = folder / "audio" if hparams["save_audio"] else None
+    if audio:
+        distributed.run_on_main(shutil.rmtree, [audio, True])
+
+    # Enhance and score each case, on all cores.
+    scorer = Scorer(
+        systems, measures, hparams["seed"], hparams["sample_rate"], hparams["noise_clip"], audio
+    )
+    scores = map_in_parallel(scorer, cases, hparams["workers"], run_opts)
+    results = Results(list(chain(*scores)), measures)
+
+    # Write the results. The summary comes last: it marks the run as finished.
+    if distributed.if_main_process():
+        write_csv(folder / "scores.csv", results.per_utterance())
+        plot_curves(results, curves := folder / "curves.png")
+        write_report(results, scorer, curves, hparams.command, folder / "report.html")
+        write_text(folder / SUMMARY, markdown(*results.tables()))
+        print(markdown(results.overview()))
+        if failures := sum(len(score.failures) for score in results.scores):
+            logger.warning("%d scores could not be computed; %s names them.", failures, SUMMARY)
+        print(f"The report is {folder / 'report.html'}")
+    return results
+
+
+def main(arguments: list[str]) -> None:
+    """Run the recipe with the options of the command line."""
+    hparams, run_opts = load_recipe("evaluate", arguments)
+    with process_group(run_opts):
+        evaluate(hparams, run_opts)
+
 
 if __name__ == "__main__":
-    sys.exit(main(["evaluate", *sys.argv[1:]]))
+    sys.exit(exit_status(main, sys.argv[1:]))

@@ -1,8 +1,48 @@
-"""``python recipes/reproduce.py ...`` is ``mixmax-sb reproduce ...``; see docs/recipes.md."""
+"""Run one paper's experiments, out of the recipes ``train`` and ``evaluate``.
+
+    python recipes/reproduce.py hparams/reproduce/du_huo.yaml --data_folder=TIMIT --noizeus=NOIZEUS
+
+Each paper's steps are in ``papers/``. ``mixmax-sb reproduce`` runs this file.
+"""
 
 import sys
+from pathlib import Path
 
-from mixmax_sb.cli.main import main
+import speechbrain as sb
+from mixmax_sb.recipes.papers.experiment import Experiment
+from speechbrain.utils import distributed
+from speechbrain.utils.run_opts import RunOptions
+
+from mixmax_sb.config.hparams import Hparams
+from mixmax_sb.config.options import load_recipe
+from mixmax_sb.errors import exit_status
+from mixmax_sb.media.atomic import write_text
+from mixmax_sb.media.tables import markdown
+from mixmax_sb.runs.folder import output_folder, save_hparams
+from mixmax_sb.runs.processes import process_group
+
+TABLES = "tables.md"
+
+
+def reproduce(hparams: Hparams, run_opts: RunOptions) -> Path:
+    """Run the YAML's ``experiment``, and write its tables."""
+    folder = output_folder(hparams, run_opts, TABLES)
+    experiment = Experiment(hparams, run_opts, folder)
+    save_hparams(hparams, folder)
+    sb.create_experiment_directory(folder, save_env_desc=False)
+    text = markdown(*hparams["experiment"](experiment))
+    if distributed.if_main_process():
+        write_text(folder / TABLES, text)
+        print(f"{text}\nThese tables are in {folder / TABLES}")
+    return folder
+
+
+def main(arguments: list[str]) -> None:
+    """Run the recipe with the options of the command line."""
+    hparams, run_opts = load_recipe("reproduce", arguments)
+    with process_group(run_opts):
+        reproduce(hparams, run_opts)
+
 
 if __name__ == "__main__":
-    sys.exit(main(["reproduce", *sys.argv[1:]]))
+    sys.exit(exit_status(main, sys.argv[1:]))

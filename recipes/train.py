@@ -1,8 +1,116 @@
-"""``python recipes/train.py ...`` is ``mixmax-sb train ...``; see docs/recipes.md."""
+"""Train a system: EM if it has a GMM, then gradient descent if it has parameters.
 
+    python recipes/train.py hparams/train/du_huo.yaml --data_folder=TIMIT
+    python recipes/train.py hparams/train/neural.yaml --data_folder=speech --noise=noise
+
+The same command resumes an interrupted run. ``mixmax-sb train`` runs this file.
+"""
+
+import logging
 import sys
+from itertools import chain
+from pathlib import Path
 
-from mixmax_sb.cli.main import main
+import speechbrain as sb
+import torch
+from speechbrain.utils import distributed
+from speechbrain.utils.run_opts import RunOptions
+
+from mixmax_sb.config.document import Document, listed
+from mixmax_sb.config.hparams import Hparams
+from mixmax_sb.config.options import load_recipe
+from mixmax_sb.corpora.recordings import read_recordings
+from mixmax_sb.errors import InputError, exit_status
+from mixmax_sb.runs.folder import output_folder
+from mixmax_sb.runs.processes import process_group, rank_and_size
+from mixmax_sb.training.data import Split, split, summarise
+from mixmax_sb.training.gmm_phase import GmmPhase, SpeechBatches
+from mixmax_sb.training.gradient_phase import GradientPhase, MixtureBatches
+from mixmax_sb.training.model_folder import save_folder, start_from
+from mixmax_sb.training.plots import plot_components, plot_histories
+from mixmax_sb.training.resuming import begin_or_resume
+
+logger = logging.getLogger(__name__)
+
+
+def prepare_data(hparams: Hparams) -> tuple[Split, Split]:
+    """List the speech and the noise, and hold out speakers and noise recordings."""
+    root, share, seed = hparams["data_root"], hparams["valid_share"], hparams["seed"]
+    speech = [hparams["corpus"](source, root) for source in listed(hparams.data("speech"))]
+    if not any(recording.seconds for recording in chain(*speech)):
+        raise InputError(f"{hparams['speech']} holds no samples.")
+    noise = [
+        [recording._replace(speaker=recording.id) for recording in read_recordings(source, root)]
+        for source in listed(hparams.get("noise"))
+    ]
+    return split(speech, share, seed), split(noise, share, seed)
+
+
+def train(hparams: Hparams, run_opts: RunOptions) -> Path:
+    """Train, or resume. Return the model's folder."""
+    # Build the system from its own YAML.
+    torch.manual_seed(hparams["seed"])
+    system = Document.find(hparams["system"], "systems").change(hparams["settings"])
+    stages = system.build()
+    enhancer, gmm = stages["enhancer"].eval(), stages.get("gmm")
+    descends = bool(list(enhancer.parameters())) and hparams.get("gradient_epochs", 0) > 0
+    if (gmm is not None and hparams["em_epochs"] < 1) or (gmm is None and not descends):
+        raise InputError("There is nothing to train: the number of epochs must be at least 1.")
+    earlier = start_from(hparams["start_from"], enhancer) if hparams.get("start_from") else {}
+
+    # Prepare the data and the experiment's folder.
+    folder = output_folder(hparams, run_opts)
+    speech, noise = prepare_data(hparams)
+    data = summarise(speech=speech, noise=noise)
+    begin_or_resume(folder, hparams, system, data, last_phase="gradient" if descends else "em")
+    sb.create_experiment_directory(folder, save_env_desc=False)
+    for name, part in data.items():
+        logger.info("%s: %d files, %.1f minutes", name.capitalize(), part["files"], part["minutes"])
+
+    # Fit the GMM to the clean speech. Each phase is a Brain with checkpoints of its own.
+    histories, seconds = {}, 60 * earlier.get("minutes", 0)
+    if gmm is not None:
+        em = GmmPhase(enhancer, gmm, hparams, run_opts, folder / "em")
+        spectra = [SpeechBatches(list(chain(*sources)), enhancer) for sources in speech]
+        em.start(spectra[0])
+        histories[f"EM: {em.measure}"] = em.run(*spectra)
+        seconds += em.history.seconds
+
+    # Descend through the estimator, with the YAML's mixer, loss, optimisers and schedule.
+    if descends:
+        descent = GradientPhase(enhancer, hparams, run_opts, folder / "gradient")
+        train_set, valid_set = (
+            MixtureBatches(hparams["mixer"](enhancer.stft, *sources), enhancer, hparams, training)
+            for *sources, training in zip(speech, noise, (True, False), strict=True)
+        )
+        histories["Gradient descent: loss"] = descent.run(train_set, valid_set)
+        seconds += descent.history.seconds
+
+    # Save the model for from_hparams, with the facts for its card.
+    if distributed.if_main_process():
+        record = {
+            "command": "\n".join(filter(None, [earlier.get("command"), hparams.command])),
+            "data": data,
+            "minutes": round(seconds / 60, 1),
+            "device": run_opts.device,
+            "threads": torch.get_num_threads() * rank_and_size()[1],
+            "last epoch": {name: history.epochs[-1] for name, history in histories.items()},
+        }
+        save_folder(folder / "model", system, enhancer.cpu(), record)
+        plot_histories(histories, folder / "training.png")
+        if gmm is not None:
+            plot_components(gmm, enhancer.stft, folder / "components.png")
+        logger.info("The trained model is in %s", folder / "model")
+    distributed.ddp_barrier()
+    return folder / "model"
+
+
+def main(arguments: list[str]) -> None:
+    """Run the recipe with the options of the command line."""
+    hparams, run_opts = load_recipe("train", arguments)
+    with process_group(run_opts):
+        train(hparams, run_opts)
+
 
 if __name__ == "__main__":
-    sys.exit(main(["train", *sys.argv[1:]]))
+    sys.exit(exit_status(main, sys.argv[1:]))

@@ -1,5 +1,6 @@
 """What the tests share. All audio is synthetic, unless a test is marked ``real_audio``."""
 
+import json
 import os
 import subprocess
 import sys
@@ -97,3 +98,8 @@ def torchrun(*arguments):
 
 def weights(run):
     return torch.load(run / "model" / "model.ckpt")["weights"]
+
+
+def history(phase):
+    """Return the figures of each epoch, from the folder of a phase's checkpoints."""
+    return json.loads(next(phase.glob("CKPT*/history.ckpt")).read_text())[0]

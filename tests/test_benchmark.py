@@ -1,8 +1,7 @@
 """That the benchmark runs. Its figures are for people to read."""
 
 from helpers import command
-
-from mixmax_sb.benchmark.timing import interleaved
+from mixmax_sb.benchmarks.timing import interleaved
 
 
 def test_calls_take_turns():

@@ -15,7 +15,7 @@ from speechbrain.lobes.models.transformer.TransformerASR import EncoderWrapper, 
 from speechbrain.nnet.containers import LengthsCapableSequential
 from speechbrain.utils.dynamic_chunk_training import DynChunkTrainConfig
 
-from mixmax_sb.recipe import Recipe
+from mixmax_sb.config.options import load_recipe
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BRIEF = "--gradient_epochs=1", "--steps_per_epoch=1", "--batch_size=1"
@@ -120,7 +120,7 @@ def test_commands(page):
     lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
     for _, kind, *options in (shlex.split(s, True) for s in lines if s.startswith("mixmax-sb")):
         if kind in ("asr", "benchmark", "reproduce") or any("=DATA" in o for o in options):
-            assert Recipe.load(kind, options).hparams.output_folder  # Their own tests run them.
+            assert load_recipe(kind, options)[0]["output_folder"]  # Their own tests run them.
         else:
             descends = kind == "train" and options[0] in ("gmm", "neural")
             assert command(kind, *options, *BRIEF * descends) == 0

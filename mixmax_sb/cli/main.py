@@ -8,16 +8,16 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from mixmax_sb.errors import InputError
-from mixmax_sb.resources import HPARAMS
+from mixmax_sb.config.packaged import HPARAMS, packaged_hparams
+from mixmax_sb.errors import exit_status
 
 _RECIPES = {
-    "train": ("training.train", "train a model, or resume"),
-    "export": ("training.export", "write a trained model's folder for from_hparams or the Hub"),
-    "evaluate": ("evaluation.evaluate", "score systems on noisy speech"),
-    "reproduce": ("papers.reproduce", "run one paper's experiments"),
-    "asr": ("evaluation.asr", "measure word error rates with and without the front end"),
-    "benchmark": ("benchmark.benchmark", "time the models beside other denoisers"),
+    "train": "train a model, or resume",
+    "export": "write a trained model's folder for from_hparams or the Hub",
+    "evaluate": "score systems on noisy speech",
+    "reproduce": "run one paper's experiments",
+    "asr": "measure word error rates with and without the front end",
+    "benchmark": "time the models beside other denoisers",
 }
 
 
@@ -46,8 +46,8 @@ def _parser() -> argparse.ArgumentParser:
     stream.add_argument("--format", choices=["s16le", "s32le", "f32le"], default="s16le")
     _add_model_options(stream)
 
-    for name, (_, summary) in _RECIPES.items():
-        packaged = ", ".join(sorted(path.stem for path in (HPARAMS / name).glob("*.yaml")))
+    for name, summary in _RECIPES.items():
+        packaged = ", ".join(packaged_hparams(name))
         commands.add_parser(
             name,
             help=summary,
@@ -91,13 +91,9 @@ def _stream(options: argparse.Namespace) -> int:
     return 0
 
 
-def _run(arguments: Sequence[str]) -> int:
+def _run(arguments: list[str]) -> int:
     if arguments and arguments[0] in _RECIPES and not {"-h", "--help"} & set(arguments):
-        from mixmax_sb.recipe import Recipe
-
-        name = arguments[0]
-        with Recipe.load(name, arguments[1:]) as recipe:
-            getattr(import_module(f"mixmax_sb.{_RECIPES[name][0]}"), name)(recipe)
+        import_module(f"mixmax_sb.recipes.{arguments[0]}").main(arguments[1:])
         return 0
     parser = _parser()
     options, unknown = parser.parse_known_args(arguments)
@@ -112,11 +108,4 @@ def _run(arguments: Sequence[str]) -> int:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
-    try:
-        return _run(sys.argv[1:] if arguments is None else arguments)
-    except (InputError, OSError) as error:
-        print(f"mixmax-sb: {error}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        print("mixmax-sb: interrupted. The same command continues.", file=sys.stderr)
-        return 130
+    return exit_status(_run, list(sys.argv[1:] if arguments is None else arguments))

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mixmax_sb.config.document import listed
 from mixmax_sb.corpora.recordings import Recording, read_recordings
 from mixmax_sb.errors import InputError
 from mixmax_sb.evaluation.levels import noise_gain
-from mixmax_sb.settings import listed
 
 _CLIP_SECONDS = 2
 _CONDITION = re.compile(r"(.*?)[_ /]?(-?\d+(?:\.\d+)?) ?db", re.IGNORECASE)

@@ -9,6 +9,8 @@ from speechbrain.decoders.seq2seq import S2SWhisperGreedySearcher
 
 from mixmax_sb.errors import need
 
+RATE = 16000
+
 
 class Recogniser(torch.nn.Module):
     """Turns one ``[1, time]`` waveform at 16 kHz into text.
@@ -61,7 +63,7 @@ class WhisperRecogniser(Recogniser):
 
     def forward(self, wav: torch.Tensor) -> str:
         states = self.host.forward_encoder(self.host._get_mel(wav))
-        tokens = self._TOKENS_PER_SECOND * (1 + wav.shape[1] / 16000)
+        tokens = self._TOKENS_PER_SECOND * (1 + wav.shape[1] / RATE)
         self.search.max_decode_ratio = tokens / states.shape[1]
         with torch.autocast(
             wav.device.type, enabled=False

@@ -4,21 +4,21 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from mixmax_sb.config.document import listed, variant
 from mixmax_sb.errors import InputError
 from mixmax_sb.inference.interface import MixMaxEnhancement
-from mixmax_sb.recipe import Recipe
-from mixmax_sb.settings import listed, variant
 
 UNPROCESSED = "noisy"
 """The name under which the input itself is scored."""
 
 
-def load_systems(recipe: Recipe) -> dict[str, MixMaxEnhancement]:
+def load_systems(
+    written: Any, shared: Mapping[str, Any], device: str | None
+) -> dict[str, MixMaxEnhancement]:
     """Load ``systems``: models, or names that each map to a ``model``, a ``variant`` and settings.
 
-    The recipe's own ``settings`` change them all.
+    The ``shared`` settings change them all.
     """
-    written: Any = recipe.document.values["systems"]
     if not isinstance(written, Mapping):
         written = {str(source): source for source in listed(written)}
     if not written or UNPROCESSED in written:
@@ -29,7 +29,7 @@ def load_systems(recipe: Recipe) -> dict[str, MixMaxEnhancement]:
         source, paper = settings.pop("model", "gmm"), settings.pop("variant", None)
         systems[str(name)] = MixMaxEnhancement.from_hparams(
             source if isinstance(source, Path) else str(source),
-            overrides={**(variant(paper) if paper else {}), **settings, **recipe.hparams.settings},
-            run_opts={"device": recipe.run_opts.device},
+            overrides={**(variant(paper) if paper else {}), **settings, **shared},
+            run_opts={"device": device},
         )
     return systems

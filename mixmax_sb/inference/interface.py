@@ -12,6 +12,8 @@ import torch
 from speechbrain.inference.interfaces import Pretrained
 from speechbrain.utils.fetching import FetchConfig, LocalStrategy, fetch
 
+from mixmax_sb.config.document import Document
+from mixmax_sb.config.packaged import bundled_model, bundled_models
 from mixmax_sb.enhancer import Enhancer, Job
 from mixmax_sb.errors import InputError
 from mixmax_sb.inference.batches import as_batch, without_padding
@@ -20,8 +22,6 @@ from mixmax_sb.inference.streaming import StreamingContext
 from mixmax_sb.limits import check_samples
 from mixmax_sb.media.audio import read_audio, resample
 from mixmax_sb.media.files import enhance_file
-from mixmax_sb.resources import bundled_model, bundled_models
-from mixmax_sb.settings import Document
 
 Noise = torch.Tensor | str | Path | None
 
@@ -38,8 +38,7 @@ def _locate(source: Any, hparams_file: str) -> Any:
     if folder.exists():
         hint = f" Did you mean {folder / 'model'}?" if (folder / "model").is_dir() else ""
         raise InputError(f"{folder} is not a model's folder: it has no {hparams_file}.{hint}")
-    hub_id = isinstance(source, str) and re.fullmatch(r"\w[\w.-]*/[\w.-]+", source)
-    if not hub_id or folder.parent.is_dir():
+    if not (isinstance(source, str) and re.fullmatch(r"\w[\w.-]*/[\w.-]+", source)):
         raise InputError(
             f"There is no model folder {folder}. Give a folder, a Hub id or a bundled model: "
             f"{', '.join(bundled_models())}."
@@ -71,8 +70,8 @@ class MixMaxEnhancement(Pretrained):
         hparams_file: str = "hyperparams.yaml",
         *,
         overrides: Mapping[str, Any] | str | None = None,
+        overrides_must_match: bool = True,
         savedir: str | Path | None = None,
-        download_only: bool = False,
         local_strategy: LocalStrategy = LocalStrategy.SYMLINK,
         fetch_config: FetchConfig | None = None,
         **kwargs: Any,
@@ -85,10 +84,16 @@ class MixMaxEnhancement(Pretrained):
             A folder, a Hub id, or the name of a bundled model. The default is ``gmm``.
         overrides : dict or str, optional
             Changes to its YAML, such as ``{"estimator": "pla"}``.
+        overrides_must_match : bool
+            Whether to refuse an override that the YAML does not have.
         savedir : str or Path, optional
             Where to keep files that are fetched. A folder is always read in place.
-        hparams_file, download_only, local_strategy, fetch_config, kwargs
+        hparams_file, local_strategy, fetch_config, kwargs
             As for any ``Pretrained``; ``run_opts={"device": "cuda"}`` is among the last.
+
+        Returns
+        -------
+        MixMaxEnhancement
         """
         source = _locate(bundled_model() if source is None else source, hparams_file)
         fetching = {"local_strategy": local_strategy, "fetch_config": fetch_config or FetchConfig()}
@@ -100,19 +105,24 @@ class MixMaxEnhancement(Pretrained):
             path = fetch(hparams_file, source, savedir, **fetching)
         except Exception as error:  # The Hub's client has many kinds.
             raise InputError(f"{source} is no folder, and cannot be fetched: {error}") from error
-        hparams = {**Document(path).change(overrides).build(), "savedir": savedir}
-        if "enhancer" not in hparams.get("modules", {}) or "pretrainer" not in hparams:
+        document = Document(path).change(overrides, overrides_must_match)
+        if not {"enhancer", "pretrainer"} <= {
+            *document.values,
+            *document.values.get("modules", ()),
+        }:
             raise InputError(
                 f"{path} is not a mixmax_sb model: it needs an enhancer and a pretrainer."
             )
-        pretrainer = hparams.pop("pretrainer")
-        pretrainer.set_collect_in(savedir)
-        pretrainer.collect_files(source, **fetching)
-        if download_only:
-            return None
-        pretrainer.load_collected()
-        kwargs.pop("overrides_must_match", None)
-        return cls(hparams["modules"], hparams, **kwargs)
+        with document.naming_faults():
+            return super().from_hparams(
+                source,
+                hparams_file,
+                overrides=document.overrides(),
+                overrides_must_match=False,
+                savedir=savedir,
+                **fetching,
+                **kwargs,
+            )
 
     def _compile(self) -> None:
         """With the run option ``compile``, fuse each formula where torch runs them."""

@@ -1,23 +1,25 @@
 """The first phase: EM on clean speech."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import speechbrain as sb
 import torch
 from speechbrain.utils import distributed
+from speechbrain.utils.run_opts import RunOptions
 
 from mixmax_sb.corpora.recordings import Recording
 from mixmax_sb.enhancer import Enhancer
 from mixmax_sb.kernels.cellwise import cellwise
-from mixmax_sb.recipe import Recipe, rank_and_size
+from mixmax_sb.runs.processes import rank_and_size, total
 from mixmax_sb.stages.adaptation import relative_log
 from mixmax_sb.stages.gmm import SpeechGmm
 from mixmax_sb.stages.timeline import Timeline
 from mixmax_sb.training.em import Em
-from mixmax_sb.training.phase import Phase, total
+from mixmax_sb.training.phase import Phase
 
 logger = logging.getLogger(__name__)
 
@@ -64,9 +66,16 @@ class GmmPhase(Phase):
 
     measure = "log likelihood per bin"
 
-    def __init__(self, enhancer: Enhancer, gmm: SpeechGmm, recipe: Recipe, folder: Path) -> None:
-        super().__init__(enhancer, {"gmm": gmm}, recipe, folder, recipe.hparams.em_epochs)
-        self.em = Em(gmm, self.hparams.variance_floor)
+    def __init__(
+        self,
+        enhancer: Enhancer,
+        gmm: SpeechGmm,
+        hparams: Mapping[str, Any],
+        run_opts: RunOptions,
+        folder: Path,
+    ) -> None:
+        super().__init__(enhancer, {"gmm": gmm}, hparams, run_opts, folder, hparams["em_epochs"])
+        self.em = Em(gmm, hparams["variance_floor"])
         self.gathered = torch.nn.Module()
         self.gathered.register_buffer("sums", self.em.zeros())
         # Of training and of validation: the log likelihood and the number of bins.

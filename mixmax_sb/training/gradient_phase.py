@@ -1,27 +1,28 @@
 """The second phase: gradient descent through the estimator, on mixtures."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import speechbrain as sb
 import torch
+from speechbrain.utils.run_opts import RunOptions
 
 from mixmax_sb.enhancer import Enhancer
 from mixmax_sb.errors import InputError
 from mixmax_sb.kernels.arrays import convert
 from mixmax_sb.kernels.cellwise import fusion
-from mixmax_sb.recipe import Recipe, rank_and_size
+from mixmax_sb.runs.processes import rank_and_size, total
 from mixmax_sb.stages.base import Frames, Scene
 from mixmax_sb.stages.gain import Strength
 from mixmax_sb.stages.timeline import CausalTimeline, Timeline
-from mixmax_sb.training.loss import EnhancementLoss, Powers
-from mixmax_sb.training.mixtures import Mixer
-from mixmax_sb.training.phase import Phase, total
+from mixmax_sb.training.loss import Powers
+from mixmax_sb.training.phase import Phase
+from mixmax_sb.training.schedule import schedule_at
 
 _CAUSAL_EVERY = 3  # batches: the one set of weights serves whole recordings and streams
-_WARM_UP_STEPS = 50
-_DECAY_SHARE = 0.6  # of the steps, over which the learning rate falls to zero
+_VALID_STEPS = 6
 
 
 class Batch(NamedTuple):
@@ -34,20 +35,35 @@ class Batch(NamedTuple):
 
 
 class MixtureBatches:
-    """Batches of mixtures, each fixed by the seed and its place. Validation's never change."""
+    """Batches of mixtures, each fixed by the seed and its place. Validation's never change.
+
+    Arguments
+    ---------
+    mixer : object
+        Its ``mix(seed)`` returns a noisy signal, its speech and their rate, the same for the same
+        tuple of integers. All examples last equally long.
+    enhancer : Enhancer
+        Gives the analysis and the adaptation.
+    hparams : dict
+        With ``seed``, ``batch_size`` and ``steps_per_epoch``.
+    training : bool
+        False for validation.
+    """
 
     def __init__(
-        self, mixer: Mixer, enhancer: Enhancer, shape: tuple[int, int], seed: int, training: bool
+        self, mixer: Any, enhancer: Enhancer, hparams: Mapping[str, Any], training: bool
     ) -> None:
-        self.mixer, self.adaptation = mixer, enhancer.adaptation
-        (self.steps, self.size), self.seed, self.training = shape, seed, training
+        self.mixer, self.stft, self.adaptation = mixer, enhancer.stft, enhancer.adaptation
+        self.size, self.seed, self.training = hparams["batch_size"], hparams["seed"], training
+        steps = hparams["steps_per_epoch"]
+        self.steps = steps if training else min(steps, _VALID_STEPS)
         self.rank, self.processes = rank_and_size()
         if self.size < self.processes:
             raise InputError(f"batch_size must be at least the {self.processes} processes.")
 
     def _example(self, seed: tuple[int, ...], causal: bool) -> list[Any]:
         noisy, speech, rate = self.mixer.mix(seed)
-        stft = self.mixer.stft
+        stft = self.stft
         frames, *parts = (
             stft.analyse(x[:, None], stft.hop(rate), padded=False)[1]
             for x in (noisy, speech, noisy - speech)
@@ -89,16 +105,38 @@ class _Gains(torch.nn.Module):
         return self.gain(belief, batch.scene, timeline, self.strength)
 
 
+def is_matrix(parameter: torch.Tensor) -> bool:
+    """Tell a network's weight matrix from a bias, or from a pair of the GMM's corrections."""
+    return parameter.ndim == 2 and min(parameter.shape) > 2
+
+
 class GradientPhase(Phase):
-    """Trains whatever parameters the inference has: a network's, or the GMM's corrections."""
+    """Trains whatever parameters the inference has: a network's, or the GMM's corrections.
+
+    Arguments
+    ---------
+    enhancer : Enhancer
+        The system.
+    hparams : dict
+        With ``loss``, ``optimizers`` and ``scheduler``, as in ``hparams/train/neural.yaml``. The
+        loss is a module, or makes one from the ``Stft``; from the gains and the ``Powers`` it
+        returns one value an example.
+    run_opts : RunOptions
+        SpeechBrain's.
+    folder : Path
+        For the checkpoints.
+    """
 
     measure = "loss"
 
-    def __init__(self, enhancer: Enhancer, recipe: Recipe, folder: Path) -> None:
-        settings = recipe.hparams
-        loss = EnhancementLoss(enhancer.stft, settings.snr_weight, settings.envelope_weight)
+    def __init__(
+        self, enhancer: Enhancer, hparams: Mapping[str, Any], run_opts: RunOptions, folder: Path
+    ) -> None:
+        if not isinstance(loss := hparams["loss"], torch.nn.Module):
+            loss = loss(enhancer.stft)
         modules = {"gains": _Gains(enhancer), "loss": loss}
-        super().__init__(enhancer, modules, recipe, folder, settings.gradient_epochs)
+        super().__init__(enhancer, modules, hparams, run_opts, folder, hparams["gradient_epochs"])
+        self.optimizer_choices, self.make_scheduler = hparams["optimizers"], hparams["scheduler"]
 
     def _compile(self) -> None:
         """With ``--compile``, fuse the loss here and each formula in ``compute_forward``."""
@@ -106,21 +144,31 @@ class GradientPhase(Phase):
             self.modules.loss.compile()
 
     def init_optimizers(self) -> None:
-        """Use Muon for a network's matrices, which it trains in fewer steps, and Adam elsewhere."""
-        parameters = list(self.modules.parameters())
-        matrices = [p for p in parameters if p.ndim == 2 and min(p.shape) > 2]
-        others = [p for p in parameters if not any(p is matrix for matrix in matrices)]
-        self.optimizers_dict: dict[str, Any] = {"adam": torch.optim.Adam(others, betas=(0.9, 0.98))}
-        if matrices:
-            muon = torch.optim.Muon(matrices, weight_decay=0.03, adjust_lr_fn="match_rms_adamw")
-            self.optimizers_dict["muon"] = muon
+        """Give each parameter to the first optimiser that selects it."""
+        left = list(self.modules.parameters())
+        self.optimizers_dict: dict[str, Any] = {}
+        for name, choice in self.optimizer_choices.items():
+            selects = choice.get("select") or (lambda _: True)
+            own, left = [p for p in left if selects(p)], [p for p in left if not selects(p)]
+            if own:
+                self.optimizers_dict[name] = choice["opt_class"](own)
+        if left:
+            raise InputError(
+                "The last of the optimizers must take all parameters: drop its select."
+            )
         self.checkpointer.add_recoverables(self.optimizers_dict)
 
-    def on_fit_batch_start(self, batch: Batch, should_step: bool) -> None:
-        done, steps = self.optimizer_step, self.counter.limit * self.hparams.steps_per_epoch
-        factor = min((done + 1) / _WARM_UP_STEPS, 1, (1 - done / steps) / _DECAY_SHARE)
-        for optimizer in self.optimizers_dict.values():
-            optimizer.param_groups[0]["lr"] = factor * self.hparams.learning_rate
+    def on_fit_start(self) -> None:
+        super().on_fit_start()
+        self.schedulers = [
+            schedule_at(self.make_scheduler, optimizer, self.optimizer_step)
+            for optimizer in self.optimizers_dict.values()
+        ]
+
+    def optimizers_step(self) -> None:
+        super().optimizers_step()
+        for scheduler in self.schedulers:
+            scheduler.step()
 
     def compute_forward(self, batch: Batch, stage: sb.Stage) -> torch.Tensor:
         batch = Batch(

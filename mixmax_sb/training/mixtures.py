@@ -1,13 +1,14 @@
 """Noisy speech for training, mixed as it is needed from a seed."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import scipy.fft
 from scipy.ndimage import uniform_filter
 
 from mixmax_sb.corpora.recordings import Recording
+from mixmax_sb.errors import choose
 from mixmax_sb.stages.stft import Stft
 from mixmax_sb.training.sounds import Signal, Sounds, unit
 
@@ -53,8 +54,16 @@ class Mixer:
         The model's analysis.
     speech, noise : list of lists of Recording
         The segments of each source. Without noise, all is made by formula and from the speech.
-    length : int
-        Samples in an example.
+    frames : int
+        In an example.
+    noises : dict
+        The weight of each kind of noise: ``steady``, ``restless``, ``tonal``, ``events``,
+        ``babble`` and ``recorded``.
+    snr, high_snr, level : pair of float
+        Ranges in dB: of the SNR, of the SNR of nearly clean examples, and of the speech's level.
+    chances : dict
+        The share of examples that are ``clean``, of ``high_snr``, of ``noise_only``, in a
+        ``room``, ``band_limited``, ``clipped``, or that hold ``digital_silence``.
     """
 
     def __init__(
@@ -62,9 +71,16 @@ class Mixer:
         stft: Stft,
         speech: Sequence[Sequence[Recording]],
         noise: Sequence[Sequence[Recording]],
-        length: int,
+        frames: int,
+        noises: Mapping[str, float],
+        snr: Sequence[float],
+        high_snr: Sequence[float],
+        level: Sequence[float],
+        chances: Mapping[str, float],
     ) -> None:
-        self.stft, self.rate, self.length = stft, stft.sample_rate, length
+        self.stft, self.rate, self.length = stft, stft.sample_rate, frames * stft.frame_length // 2
+        self.snr, self.high_snr, self.level, self.chances = snr, high_snr, level, chances
+        self.noises = {kind: w for kind, w in noises.items() if kind != "recorded" or any(noise)}
         self.speech, self.noise = Pool(speech, self._load_speech), Pool(noise, self._load_noise)
 
     def _load_noise(self, segment: Recording) -> Signal:
@@ -100,7 +116,7 @@ class Mixer:
             speech = np.insert(speech, place, pause)[: len(speech)]
         response = sounds.colour(random.uniform(0, 4), (-2, 2))
         response = response * sounds.band(sounds.between(30, 110), 2 * self.rate, 4)
-        if sounds.chance(0.15):
+        if sounds.chance(self.chances["room"]):
             response = response * sounds.room(random.uniform(0.1, 0.6), sounds.decibels(-18, -4))
         speech = sounds.filter(speech, response)
         return unit(speech * sounds.wander(int(sounds.between(2, 6)), random.uniform(0, 4)))
@@ -119,16 +135,17 @@ class Mixer:
         return sounds.filter(noise, sounds.colour(sounds.random.uniform(0, 5), (-4, 3)))
 
     def _one_noise(self, sounds: Sounds) -> Signal:
-        kinds: list[tuple[float, Callable[[], Signal]]] = [
-            (2.0, sounds.steady),
-            (1.5, sounds.restless),
-            (0.6, sounds.tonal),
-            (1.6 if self.noise.segments else 0.5, sounds.events),
-            (2.5, lambda: self._babble(sounds)),
-            (5.0 if self.noise.segments else 0.0, lambda: self._recorded(sounds)),
-        ]
-        weights = np.array([weight for weight, _ in kinds])
-        return kinds[sounds.random.choice(len(kinds), p=weights / weights.sum())][1]()
+        kinds: dict[str, Callable[[], Signal]] = {
+            "steady": sounds.steady,
+            "restless": sounds.restless,
+            "tonal": sounds.tonal,
+            "events": sounds.events,
+            "babble": lambda: self._babble(sounds),
+            "recorded": lambda: self._recorded(sounds),
+        }
+        makers = [choose("kind of noise", kind, kinds) for kind in self.noises]
+        weights = np.array(list(self.noises.values()))
+        return makers[sounds.random.choice(len(makers), p=weights / weights.sum())]()
 
     def _noise(self, sounds: Sounds) -> Signal:
         noise = self._one_noise(sounds)
@@ -149,12 +166,14 @@ class Mixer:
         # The target keeps a faint floor, as any clean recording has.
         speech = speech + sounds.steady() * sounds.decibels(-58, -40)
         kind = sounds.random.random()
-        noise = self._noise(sounds) * (kind > 0.04)
-        noise *= sounds.decibels(-34, -18) if kind < 0.14 else sounds.decibels(-20, 3)
-        if kind > 0.975:
+        noise = self._noise(sounds) * (kind > self.chances["clean"])
+        nearly_clean = kind < self.chances["clean"] + self.chances["high_snr"]
+        least, most = self.high_snr if nearly_clean else self.snr
+        noise *= sounds.decibels(-most, -least)
+        if kind > 1 - self.chances["noise_only"]:
             speech = speech * 0
         pair, step = [speech + noise, speech], 1
-        if sounds.chance(0.22):
+        if sounds.chance(self.chances["band_limited"]):
             narrow = self.rate >= 16000 and sounds.chance(0.75)
             step = 2 if narrow and sounds.chance(0.6) else 1
             high = self.rate * (sounds.between(0.2, 0.24) if narrow else sounds.between(0.3, 0.48))
@@ -162,11 +181,11 @@ class Mixer:
             band = sounds.band(low, high, sounds.between(20, 80), sounds.decibels(-100, -50))
             band *= sounds.colour(1, (0, 3) if narrow else (0, 0))
             pair = [scipy.fft.irfft(scipy.fft.rfft(x) * band, self.length)[::step] for x in pair]
-        if sounds.chance(0.03):
+        if sounds.chance(self.chances["clipped"]):
             limit = np.abs(pair[0]).max() * sounds.decibels(-12, -3)
             pair[0] = pair[0].clip(-limit, limit)
-        level = np.full(len(pair[0]), sounds.decibels(-50, -10), np.float32)
-        if sounds.chance(0.05):  # digital silence
+        level = np.full(len(pair[0]), sounds.decibels(*self.level), np.float32)
+        if sounds.chance(self.chances["digital_silence"]):
             start = sounds.random.integers(len(level))
             level[start : start + sounds.random.integers(len(level) // 3)] = 0
         return pair[0] * level, pair[1] * level, self.rate // step

@@ -4,7 +4,7 @@ import json
 import logging
 import shutil
 import time
-from collections.abc import Iterator, Sized
+from collections.abc import Iterator, Mapping, Sized
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,10 @@ import speechbrain as sb
 import torch
 from speechbrain.utils import checkpoints, distributed
 from speechbrain.utils.epoch_loop import EpochCounter
+from speechbrain.utils.run_opts import RunOptions
 
 from mixmax_sb.checkpoint import load_model, save_model
 from mixmax_sb.enhancer import Enhancer
-from mixmax_sb.recipe import Recipe
 
 logger = logging.getLogger(__name__)
 
@@ -81,20 +81,38 @@ class Phase(sb.Brain):
     """A ``Brain`` over datasets whose items are whole batches, indexed by ``(epoch, step)``.
 
     Each process takes its part of every batch, so their number does not change the result.
+    A subclass sets ``measure``, and calls ``end_epoch`` after validation.
+
+    Arguments
+    ---------
+    enhancer : Enhancer
+        Whose weights each checkpoint holds.
+    modules, hparams, run_opts
+        As for any ``Brain``.
+    folder : Path
+        For the checkpoints.
+    epochs : int
+        In all, with those of earlier runs.
     """
 
     measure: str
     """What the logged figures are."""
 
     def __init__(
-        self, enhancer: Enhancer, modules: dict[str, Any], recipe: Recipe, folder: Path, epochs: int
+        self,
+        enhancer: Enhancer,
+        modules: dict[str, Any],
+        hparams: Mapping[str, Any],
+        run_opts: RunOptions,
+        folder: Path,
+        epochs: int,
     ) -> None:
         self.counter, self.history = EpochCounter(epochs), History()
         checkpointer = AtomicCheckpointer(folder, {"epoch": self.counter, "history": self.history})
         save = distributed.main_process_only(save_model)
         checkpointer.add_recoverable("model", enhancer, load_model, save)
-        super().__init__(modules, None, vars(recipe.hparams), recipe.run_opts, checkpointer)
-        self.hparams = recipe.hparams  # It names a missing setting.
+        super().__init__(modules, None, hparams, run_opts, checkpointer)
+        self.workers = hparams["workers"]
 
     def run(self, train: Sized, valid: Sized) -> History:
         """Train, from the last checkpoint if there is one."""
@@ -103,8 +121,8 @@ class Phase(sb.Brain):
                 batches,  # type: ignore[arg-type]
                 batch_size=None,
                 sampler=_Remaining(self, len(batches)),
-                num_workers=self.hparams.workers,
-                persistent_workers=self.hparams.workers > 0,
+                num_workers=self.workers,
+                persistent_workers=self.workers > 0,
             )
             for batches in (train, valid)
         ]
@@ -118,8 +136,3 @@ class Phase(sb.Brain):
             epoch = self.counter.current
             logger.info("Epoch %d, %s: train %.4f, valid %.4f", epoch, self.measure, train, valid)
         self.checkpointer.save_and_keep_only(importance_keys=[], verbosity=logging.DEBUG)
-
-
-def total(tensor: torch.Tensor) -> torch.Tensor:
-    """Return the sum over the processes."""
-    return distributed.ddp_all_reduce(tensor, torch.distributed.ReduceOp.SUM)

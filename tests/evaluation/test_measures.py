@@ -5,8 +5,8 @@ import pytest
 from helpers import pair, si_sdr
 
 from mixmax_sb.evaluation import measures
-from mixmax_sb.evaluation.asr import paired_interval, words
 from mixmax_sb.evaluation.levels import active_power, noise_gain
+from mixmax_sb.evaluation.word_errors import paired_interval, words
 
 WHITE = np.random.default_rng(0).standard_normal((2, 160_000))
 

@@ -9,8 +9,8 @@ from helpers import decibels, enhance, load, pair, si_sdr
 from scipy import signal, special
 
 from mixmax_sb import InputError, MixMaxEnhancement
-from mixmax_sb.resources import HPARAMS
-from mixmax_sb.settings import variant
+from mixmax_sb.config.document import variant
+from mixmax_sb.config.packaged import HPARAMS
 from mixmax_sb.stages import MixtureInference, Pla, SpeechGmm, Stft
 from mixmax_sb.stages.base import Gaussian
 from mixmax_sb.stages.estimators import Observation

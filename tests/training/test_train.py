@@ -1,11 +1,12 @@
-import json
 import shutil
 
+import numpy as np
 import pytest
 import torch
-from helpers import command, enhance, pair, si_sdr, torchrun, weights
+from helpers import ROOT, command, enhance, history, pair, python, torchrun, weights, write
 
 from mixmax_sb import MixMaxEnhancement, bundled_model
+from mixmax_sb.config.packaged import HPARAMS
 from mixmax_sb.training import gmm_phase
 from mixmax_sb.training.gradient_phase import GradientPhase
 
@@ -52,9 +53,9 @@ def test_train_export_load_evaluate(run, corpus, tmp_path):
     assert (
         "mixmax-sb train" in (export / "README.md").read_text() and (run / "training.png").exists()
     )
-    model, (noisy, clean) = MixMaxEnhancement.from_hparams(export), pair(seed=9)
-    assert model.hparams.estimator == "pla"
-    assert si_sdr(enhance(model, noisy), clean) > si_sdr(noisy, clean) + 3
+    exported, noisy = MixMaxEnhancement.from_hparams(export), pair(seed=9)[0]
+    trained = MixMaxEnhancement.from_hparams(run / "model", overrides={"estimator": "pla"})
+    assert np.array_equal(enhance(exported, noisy), enhance(trained, noisy))
     sets = f"--clean={corpus / 'clean'}", f"--noisy={corpus / 'noisy'}", "--measures=si_sdr"
     assert command("evaluate", *sets, f"--systems={export}", f"--output_folder={scores}") == 0
     assert len((scores / "scores.csv").read_text().splitlines()) == 15
@@ -98,8 +99,7 @@ def test_em_resumes_in_mid_epoch_and_raises_its_likelihood(corpus, tmp_path, mon
     interrupt(monkeypatch, gmm_phase.GmmPhase, 5)
     assert command(*resumed) == 0
     assert_same(tmp_path / "a", tmp_path / "b", 1e-6)
-    [history] = (tmp_path / "b").glob("em/CKPT*/history.ckpt")
-    likelihoods = [epoch["train"] for epoch in json.loads(history.read_text())[0]]
+    likelihoods = [epoch["train"] for epoch in history(tmp_path / "b" / "em")]
     assert len(likelihoods) == 3 and likelihoods == sorted(likelihoods)
     assert (tmp_path / "b" / "components.png").exists()
 
@@ -128,3 +128,73 @@ def test_fine_tuning_starts_from_the_given_weights(corpus, tmp_path):
     bundled = torch.load(f"{bundled_model('neural')}/model.ckpt")["weights"]
     assert torch.allclose(weights(tmp_path / "a")["head.weight"], bundled["head.weight"], atol=1e-4)
     assert command(*line, *start, "--units=16", f"--output_folder={tmp_path}/b") == 1
+
+
+@pytest.mark.parametrize("kind", ["gmm", "neural"])
+def test_validation_loss_falls(kind, corpus, tmp_path):
+    """Validation's batches never change, so with no learning the loss would stay as it is."""
+    line = *options(kind, corpus, tmp_path), "--gradient_epochs=4", "--steps_per_epoch=4"
+    assert command(*line, "--scheduler={lr_lambda: {warm_up_steps: 4}}") == 0
+    losses = [epoch["valid"] for epoch in history(tmp_path / "gradient")]
+    assert losses[-1] < losses[0] - 0.03
+
+
+class Muting(torch.nn.Module):
+    def __init__(self, weight):
+        super().__init__()
+        self.weight = weight
+
+    def forward(self, gain, powers):
+        return self.weight * gain.square().mean((1, 2))
+
+
+class OnePair:
+    def __init__(self, stft, speech, noise, seconds):
+        self.seconds = seconds
+
+    def mix(self, seed):
+        return *pair(self.seconds), 16000
+
+
+def test_a_users_own_loss_mixer_optimiser_and_schedule(corpus, tmp_path, monkeypatch):
+    monkeypatch.setattr("helpers.Muting", Muting, raising=False)
+    monkeypatch.setattr("helpers.OnePair", OnePair, raising=False)
+    own = (
+        "--loss=!new:helpers.Muting {weight: 1000}",
+        "--mixer=!name:helpers.OnePair {seconds: 1}",
+        "--optimizers={sgd: {opt_class: !name:torch.optim.SGD {lr: 0.0001}}}",
+        "--scheduler=!name:torch.optim.lr_scheduler.ExponentialLR {gamma: 0.5}",
+    )
+    assert command(*options("neural", corpus, tmp_path), *own) == 0
+    first, second = history(tmp_path / "gradient")
+    assert 10 < second["valid"] < first["valid"] < 1000
+    [saved] = tmp_path.glob("gradient/CKPT*/sgd.ckpt")
+    assert torch.load(saved)["param_groups"][0]["lr"] == pytest.approx(0.0001 * 0.5**6)
+
+
+def test_resuming_compares_the_data_by_content(corpus, tmp_path, capsys):
+    first = shutil.copytree(corpus / "clean", tmp_path / "first")
+    line = "train", "--system=papers", "--components=2", f"--output_folder={tmp_path}/run"
+    assert command(*line, f"--speech={first}", "--em_epochs=1") == 0
+    moved = first.rename(tmp_path / "moved")
+    assert command(*line, f"--speech={moved}", "--em_epochs=2", "--variance_floor=1e-2") == 0
+    for path in moved.iterdir():
+        write(path, pair(seed=20)[1])
+    assert command(*line, f"--speech={moved}", "--em_epochs=3") == 1
+    assert "another training speech" in capsys.readouterr().err
+    assert len(history(tmp_path / "run" / "em")) == 2
+
+
+def test_another_mixer_does_not_resume(run, corpus, capsys):
+    assert command(*options(run.name, corpus, run), "--mixer={snr: [0, 5]}") == 1
+    assert "another mixer." in capsys.readouterr().err
+
+
+def test_the_script_with_a_data_folder(tmp_path):
+    for seed, speaker in enumerate(["TRAIN/DR1/MABC0", "TRAIN/DR1/FABC0"]):
+        write(tmp_path / "TIMIT" / speaker / "SA1.WAV", pair(seed=seed)[1], format="NIST")
+    script = shutil.copy(ROOT / "recipes" / "train.py", tmp_path)
+    line = HPARAMS / "train" / "du_huo.yaml", "--data_folder=TIMIT", "--em_epochs", "2"
+    done = python(script, *line, cwd=tmp_path, text=True)
+    assert done.returncode == 0, done.stderr
+    assert weights(tmp_path / "results" / "du_huo")["gmm.means"].shape == (32, 129)

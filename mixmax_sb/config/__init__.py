@@ -1,0 +1,1 @@
+"""YAML files and command lines: what SpeechBrain and hyperpyyaml leave to a project."""

@@ -1,0 +1,1 @@
+"""What the run of any recipe needs: its folder and its processes."""

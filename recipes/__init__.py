@@ -1,0 +1,1 @@
+"""The SpeechBrain scripts. Installed, this folder is ``mixmax_sb.recipes``."""
