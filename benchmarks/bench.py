@@ -22,7 +22,15 @@ _MAX_SECONDS = 600  # of the audio that is read
 
 
 class Bench:
-    """Real recordings at 16 kHz, from which each section cuts what it needs."""
+    """Real recordings at 16 kHz, from which each section cuts what it needs.
+
+    Arguments
+    ---------
+    hparams, run_opts
+        The benchmark recipe's.
+    folder : Path
+        Where a section may keep files.
+    """
 
     def __init__(self, hparams: Hparams, run_opts: RunOptions, folder: Path) -> None:
         self.hparams, self.run_opts, self.folder = hparams, run_opts, folder

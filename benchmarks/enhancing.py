@@ -184,3 +184,6 @@ def device(bench: Bench) -> list[Table]:
         torch.cuda.get_device_name(options.device) if "cuda" in options.device else options.device
     )
     return [Table(f"By torch on {place}", header, rows)]
+
+
+SECTIONS = [peers, estimators, signals, cores, streaming, growth, device]

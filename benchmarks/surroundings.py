@@ -101,3 +101,6 @@ def asr_step(bench: Bench) -> list[Table]:
     times = interleaved(calls, min(bench.rounds, 3))
     rows = [[name, f"{1e3 * taken:.0f}"] for name, taken in times.items()]
     return [Table("What attach adds to a step, on 24 s of audio", ["work", "ms"], rows)]
+
+
+SECTIONS = [em, start_up, asr_step]

@@ -2,10 +2,12 @@
 
 import sys
 from collections.abc import Callable, Mapping
+from functools import wraps
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 T = TypeVar("T")
+P = ParamSpec("P")
 
 
 class InputError(ValueError):
@@ -29,13 +31,18 @@ def need(module: str, extra: str) -> Any:
         ) from error
 
 
-def exit_status(main: Callable[[list[str]], int | None], arguments: list[str]) -> int:
-    """Run a program, and report an error that the user can mend in a line, with no traceback."""
-    try:
-        return main(arguments) or 0
-    except (InputError, OSError) as error:
-        print(f"mixmax-sb: {error}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        print("mixmax-sb: interrupted. The same command continues.", file=sys.stderr)
-        return 130
+def reporting_errors(main: Callable[P, int]) -> Callable[P, int]:
+    """Make a program report what the user can mend in a line, with no traceback."""
+
+    @wraps(main)
+    def guarded(*args: P.args, **kwargs: P.kwargs) -> int:
+        try:
+            return main(*args, **kwargs)
+        except (InputError, OSError) as error:
+            print(f"mixmax-sb: {error}", file=sys.stderr)
+            return 1
+        except KeyboardInterrupt:
+            print("mixmax-sb: interrupted. The same command continues.", file=sys.stderr)
+            return 130
+
+    return guarded

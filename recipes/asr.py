@@ -5,8 +5,6 @@
 ``mixmax-sb asr`` runs this file.
 """
 
-import sys
-
 import speechbrain as sb
 import torch
 from speechbrain.utils import distributed
@@ -14,10 +12,9 @@ from speechbrain.utils.run_opts import RunOptions
 
 from mixmax_sb.config.document import listed
 from mixmax_sb.config.hparams import Hparams
-from mixmax_sb.config.options import load_recipe
 from mixmax_sb.corpora.manifests import read_transcripts
 from mixmax_sb.corpora.recordings import read_recordings
-from mixmax_sb.errors import InputError, choose, exit_status
+from mixmax_sb.errors import InputError, choose
 from mixmax_sb.evaluation.cases import Case, mixed_cases
 from mixmax_sb.evaluation.systems import load_systems
 from mixmax_sb.evaluation.transcriber import Transcriber
@@ -26,8 +23,8 @@ from mixmax_sb.inference.front_end import front_end_for
 from mixmax_sb.media.atomic import write_text
 from mixmax_sb.media.tables import Table, markdown, write_csv
 from mixmax_sb.runs.folder import output_folder, save_hparams
+from mixmax_sb.runs.launch import launch
 from mixmax_sb.runs.parallel import map_in_parallel
-from mixmax_sb.runs.processes import process_group
 
 TABLES = "wer.md"
 DEBUG_UTTERANCES = 2
@@ -86,12 +83,6 @@ def asr(hparams: Hparams, run_opts: RunOptions) -> dict[str, list[Transcript]]:
     return results
 
 
-def main(arguments: list[str]) -> None:
-    """Run the recipe with the options of the command line."""
-    hparams, run_opts = load_recipe("asr", arguments)
-    with process_group(run_opts):
-        asr(hparams, run_opts)
-
-
 if __name__ == "__main__":
-    sys.exit(exit_status(main, sys.argv[1:]))
+    # parse_arguments, load_hyperpyyaml with the overrides, and ddp_init_group come first.
+    raise SystemExit(launch("asr", asr))

@@ -5,7 +5,6 @@
 The sections are in ``benchmarks/``. ``mixmax-sb benchmark`` runs this file.
 """
 
-import sys
 from pathlib import Path
 
 import speechbrain as sb
@@ -17,29 +16,14 @@ from speechbrain.utils.run_opts import RunOptions
 
 from mixmax_sb.config.document import listed
 from mixmax_sb.config.hparams import Hparams
-from mixmax_sb.config.options import load_recipe
-from mixmax_sb.errors import InputError, choose, exit_status
+from mixmax_sb.errors import InputError, choose
 from mixmax_sb.media.atomic import write_text
 from mixmax_sb.media.tables import markdown
 from mixmax_sb.runs.folder import output_folder, save_hparams
-from mixmax_sb.runs.processes import process_group
+from mixmax_sb.runs.launch import launch
 
 TABLES = "benchmark.md"
-SECTIONS = {
-    section.__name__: section
-    for section in (
-        enhancing.peers,
-        enhancing.estimators,
-        enhancing.signals,
-        enhancing.cores,
-        enhancing.streaming,
-        enhancing.growth,
-        enhancing.device,
-        surroundings.em,
-        surroundings.start_up,
-        surroundings.asr_step,
-    )
-}
+SECTIONS = {section.__name__: section for section in enhancing.SECTIONS + surroundings.SECTIONS}
 
 
 def benchmark(hparams: Hparams, run_opts: RunOptions) -> Path:
@@ -66,12 +50,6 @@ def benchmark(hparams: Hparams, run_opts: RunOptions) -> Path:
     return folder
 
 
-def main(arguments: list[str]) -> None:
-    """Run the recipe with the options of the command line."""
-    hparams, run_opts = load_recipe("benchmark", arguments)
-    with process_group(run_opts):
-        benchmark(hparams, run_opts)
-
-
 if __name__ == "__main__":
-    sys.exit(exit_status(main, sys.argv[1:]))
+    # parse_arguments, load_hyperpyyaml with the overrides, and ddp_init_group come first.
+    raise SystemExit(launch("benchmark", benchmark))

@@ -8,7 +8,6 @@
 
 import logging
 import shutil
-import sys
 from itertools import chain
 
 import speechbrain as sb
@@ -17,9 +16,8 @@ from speechbrain.utils.run_opts import RunOptions
 
 from mixmax_sb.config.document import listed
 from mixmax_sb.config.hparams import Hparams
-from mixmax_sb.config.options import load_recipe
 from mixmax_sb.corpora.recordings import is_manifest, read_recordings
-from mixmax_sb.errors import InputError, choose, exit_status, need
+from mixmax_sb.errors import InputError, choose, need
 from mixmax_sb.evaluation.cases import Case, mixed_cases, paired_cases
 from mixmax_sb.evaluation.measures import MEASURES
 from mixmax_sb.evaluation.report import plot_curves, write_report
@@ -29,8 +27,8 @@ from mixmax_sb.evaluation.systems import load_systems
 from mixmax_sb.media.atomic import write_text
 from mixmax_sb.media.tables import markdown, write_csv
 from mixmax_sb.runs.folder import output_folder, save_hparams
+from mixmax_sb.runs.launch import launch
 from mixmax_sb.runs.parallel import map_in_parallel
-from mixmax_sb.runs.processes import process_group
 
 logger = logging.getLogger(__name__)
 
@@ -91,12 +89,6 @@ def evaluate(hparams: Hparams, run_opts: RunOptions) -> Results:
     return results
 
 
-def main(arguments: list[str]) -> None:
-    """Run the recipe with the options of the command line."""
-    hparams, run_opts = load_recipe("evaluate", arguments)
-    with process_group(run_opts):
-        evaluate(hparams, run_opts)
-
-
 if __name__ == "__main__":
-    sys.exit(exit_status(main, sys.argv[1:]))
+    # parse_arguments, load_hyperpyyaml with the overrides, and ddp_init_group come first.
+    raise SystemExit(launch("evaluate", evaluate))

@@ -7,7 +7,6 @@
 
 import json
 import shutil
-import sys
 from pathlib import Path
 
 from speechbrain.utils import distributed
@@ -15,12 +14,11 @@ from speechbrain.utils.run_opts import RunOptions
 
 from mixmax_sb.config.document import Document, variant
 from mixmax_sb.config.hparams import Hparams
-from mixmax_sb.config.options import load_recipe
-from mixmax_sb.errors import InputError, exit_status
+from mixmax_sb.errors import InputError
 from mixmax_sb.inference.interface import MixMaxEnhancement
 from mixmax_sb.media.atomic import atomic, refuse_existing, write_text
 from mixmax_sb.media.text import read_text
-from mixmax_sb.runs.processes import process_group
+from mixmax_sb.runs.launch import launch
 from mixmax_sb.training.card import model_card
 
 FILES = {"hyperparams.yaml", "model.ckpt", "README.md"}
@@ -60,12 +58,6 @@ def export(hparams: Hparams, run_opts: RunOptions) -> Path:
     return target
 
 
-def main(arguments: list[str]) -> None:
-    """Run the recipe with the options of the command line."""
-    hparams, run_opts = load_recipe("export", arguments)
-    with process_group(run_opts):
-        export(hparams, run_opts)
-
-
 if __name__ == "__main__":
-    sys.exit(exit_status(main, sys.argv[1:]))
+    # parse_arguments, load_hyperpyyaml with the overrides, and ddp_init_group come first.
+    raise SystemExit(launch("export", export))

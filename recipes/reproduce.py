@@ -5,7 +5,6 @@
 Each paper's steps are in ``papers/``. ``mixmax-sb reproduce`` runs this file.
 """
 
-import sys
 from pathlib import Path
 
 import speechbrain as sb
@@ -14,12 +13,10 @@ from speechbrain.utils import distributed
 from speechbrain.utils.run_opts import RunOptions
 
 from mixmax_sb.config.hparams import Hparams
-from mixmax_sb.config.options import load_recipe
-from mixmax_sb.errors import exit_status
 from mixmax_sb.media.atomic import write_text
 from mixmax_sb.media.tables import markdown
 from mixmax_sb.runs.folder import output_folder, save_hparams
-from mixmax_sb.runs.processes import process_group
+from mixmax_sb.runs.launch import launch
 
 TABLES = "tables.md"
 
@@ -37,12 +34,6 @@ def reproduce(hparams: Hparams, run_opts: RunOptions) -> Path:
     return folder
 
 
-def main(arguments: list[str]) -> None:
-    """Run the recipe with the options of the command line."""
-    hparams, run_opts = load_recipe("reproduce", arguments)
-    with process_group(run_opts):
-        reproduce(hparams, run_opts)
-
-
 if __name__ == "__main__":
-    sys.exit(exit_status(main, sys.argv[1:]))
+    # parse_arguments, load_hyperpyyaml with the overrides, and ddp_init_group come first.
+    raise SystemExit(launch("reproduce", reproduce))

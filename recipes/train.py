@@ -7,7 +7,6 @@ The same command resumes an interrupted run. ``mixmax-sb train`` runs this file.
 """
 
 import logging
-import sys
 from itertools import chain
 from pathlib import Path
 
@@ -18,11 +17,11 @@ from speechbrain.utils.run_opts import RunOptions
 
 from mixmax_sb.config.document import Document, listed
 from mixmax_sb.config.hparams import Hparams
-from mixmax_sb.config.options import load_recipe
 from mixmax_sb.corpora.recordings import read_recordings
-from mixmax_sb.errors import InputError, exit_status
+from mixmax_sb.errors import InputError
 from mixmax_sb.runs.folder import output_folder
-from mixmax_sb.runs.processes import process_group, rank_and_size
+from mixmax_sb.runs.launch import launch
+from mixmax_sb.runs.processes import rank_and_size
 from mixmax_sb.training.data import Split, split, summarise
 from mixmax_sb.training.gmm_phase import GmmPhase, SpeechBatches
 from mixmax_sb.training.gradient_phase import GradientPhase, MixtureBatches
@@ -105,12 +104,6 @@ def train(hparams: Hparams, run_opts: RunOptions) -> Path:
     return folder / "model"
 
 
-def main(arguments: list[str]) -> None:
-    """Run the recipe with the options of the command line."""
-    hparams, run_opts = load_recipe("train", arguments)
-    with process_group(run_opts):
-        train(hparams, run_opts)
-
-
 if __name__ == "__main__":
-    sys.exit(exit_status(main, sys.argv[1:]))
+    # parse_arguments, load_hyperpyyaml with the overrides, and ddp_init_group come first.
+    raise SystemExit(launch("train", train))

@@ -6,7 +6,7 @@ import torch
 from helpers import command, load, pair, write
 from speechbrain.utils.importutils import LazyModule
 
-from mixmax_sb.demo import synthetic_noise
+from mixmax_sb.corpora.synthetic import synthetic_noise
 
 # Hypothesis inspects every module, which would make SpeechBrain's aliases import their extras.
 for name in [name for name, module in sys.modules.items() if isinstance(module, LazyModule)]:

@@ -14,10 +14,11 @@ import torch
 
 from mixmax_sb import MixMaxEnhancement
 from mixmax_sb.cli.main import main
-from mixmax_sb.demo import synthetic_noise, synthetic_speech
+from mixmax_sb.corpora.synthetic import synthetic_noise, synthetic_speech
 
 ROOT = Path(__file__).parent.parent
 DATA = Path(os.environ.get("MIXMAX_SB_DATA", ROOT.parent / "shared" / "data"))
+TORCHRUN = "-m", "torch.distributed.run", "--standalone", "--local_addr=127.0.0.1"
 real_audio = pytest.mark.skipif(not DATA.is_dir(), reason="MIXMAX_SB_DATA has no real audio")
 
 
@@ -91,8 +92,7 @@ def python(*arguments, **options):
 
 
 def torchrun(*arguments):
-    launch = "-m", "torch.distributed.run", "--nproc_per_node=2", "--standalone"
-    done = python(*launch, "--local_addr=127.0.0.1", "-m", "mixmax_sb", *arguments, "--device=cpu")
+    done = python(*TORCHRUN, "--nproc_per_node=2", "-m", "mixmax_sb", *arguments, "--device=cpu")
     assert done.returncode == 0, done.stderr.decode()
 
 

@@ -4,10 +4,12 @@ import re
 import shlex
 import shutil
 from functools import partial
+from itertools import combinations
+from pathlib import Path
 
 import pytest
 import torch
-from helpers import ROOT, command, load, pair, streamed, write
+from helpers import ROOT, command, decibels, load, noisy, pair, read, si_sdr, streamed, write
 from hyperpyyaml import load_hyperpyyaml
 from speechbrain.inference.ASR import EncoderASR, StreamingASR
 from speechbrain.lobes.features import Fbank, StreamingFeatureWrapper
@@ -15,9 +17,11 @@ from speechbrain.lobes.models.transformer.TransformerASR import EncoderWrapper, 
 from speechbrain.nnet.containers import LengthsCapableSequential
 from speechbrain.utils.dynamic_chunk_training import DynChunkTrainConfig
 
+from mixmax_sb import FrontEnd, MixMaxEnhancement
 from mixmax_sb.config.options import load_recipe
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RESULTS = {"train": "model/model.ckpt", "export": "model.ckpt", "evaluate": "report.html"}
+PAGES = [ROOT / "README.md", ROOT / "recipes" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BRIEF = "--gradient_epochs=1", "--steps_per_epoch=1", "--batch_size=1"
 
 
@@ -97,33 +101,91 @@ def test_feeding_streaming_asr(folder):
     assert len(scope["text"]) >= enhanced.shape[1] // 160
 
 
+def gain_in_si_sdr(enhanced):
+    noisy, clean = pair()
+    return si_sdr(enhanced, clean) - si_sdr(noisy, clean)
+
+
+def recogniser():
+    hparams = {"tokenizer": None, "decoding_function": partial(print)}
+    return EncoderASR({"encoder": LengthsCapableSequential(fbank=Fbank())}, hparams)
+
+
+def encoded(asr, wav):
+    return asr.encode_batch(wav, torch.ones(1))
+
+
+def check_readme(scope):
+    assert gain_in_si_sdr(scope["clean"]) > 3
+    expected = encoded(recogniser(), FrontEnd(scope["enhancer"])(noisy()))
+    assert encoded(scope["asr"], noisy()).equal(expected)
+
+
+def check_usage(scope):
+    assert gain_in_si_sdr(read("enhanced.wav")) > 3
+    assert scope["clean"][1, 24000:].abs().max() == 0
+    assert decibels(scope["gentle"]) - decibels(scope["batch"]) == pytest.approx(-11, abs=1.5)
+
+
+def check_asr(scope):
+    assert encoded(scope["asr"], noisy()).equal(encoded(recogniser(), noisy()))
+    assert scope["encoder"](noisy()).equal(Fbank()(FrontEnd()(noisy())))
+    scope["dataset"].set_output_keys(["sig"])
+    assert gain_in_si_sdr(scope["dataset"][0]["sig"]) > 3
+
+
+def check_hparams(scope):
+    outputs = [
+        model(noisy())[0] for model in (load("gmm"), *map(scope.get, ("pla", "quick", "vts")))
+    ]
+    assert all(gain_in_si_sdr(output) > 3 for output in outputs)
+    assert not any(first.equal(second) for first, second in combinations(outputs, 2))
+
+
+def check_architecture(scope):
+    """Softer noise means less attenuation."""
+    assert type(scope["enhancer"].enhancer.inference.estimator).__name__ == "Cautious"
+    assert scope["enhancer"](noisy()).std() > MixMaxEnhancement.from_hparams()(noisy()).std()
+
+
 @pytest.mark.parametrize(
     "page",
     [p for p in PAGES if blocks(p, "python") and p.stem != "streaming"],
     ids=lambda p: p.stem,
 )
 def test_python(page, folder):
-    hparams = {"tokenizer": None, "decoding_function": partial(print)}
-    asr = EncoderASR({"encoder": LengthsCapableSequential(fbank=Fbank())}, hparams)
-    assert len(run_python(page, folder, asr=asr)) > 2
+    """Each page with examples has a function above that checks what they made."""
+    globals()[f"check_{page.stem.lower()}"](run_python(page, folder, asr=recogniser()))
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "yaml")], ids=lambda p: p.stem)
-def test_yaml(page):
-    for block in blocks(page, "yaml"):
+def test_the_yaml_for_a_recogniser():
+    for block in blocks(ROOT / "docs" / "asr.md", "yaml"):
         host = "compute_features: !new:speechbrain.lobes.features.Fbank\n"
-        assert load_hyperpyyaml(host + block)["compute_features"]._forward_pre_hooks
+        features = load_hyperpyyaml(host + block)["compute_features"]
+        assert features(noisy()).mean() < Fbank()(noisy()).mean() - 3
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "sh")], ids=lambda p: p.stem)
-def test_commands(page):
-    lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
-    for _, kind, *options in (shlex.split(s, True) for s in lines if s.startswith("mixmax-sb")):
+def commands(page):
+    """Yield a page's recipe scripts and ``mixmax-sb`` commands, as a subcommand and options."""
+    for line in "".join(blocks(page, "sh")).replace("\\\n", "").splitlines():
+        line = re.sub(r"^python recipes/(\w+)\.py ", r"mixmax-sb \1 ", line)
+        if line.startswith("mixmax-sb"):
+            yield shlex.split(line, True)[1:]
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if any(commands(p))], ids=lambda p: p.stem)
+def test_commands(page, folder):
+    shutil.copytree(ROOT / "hparams", folder / "hparams")
+    for kind, *options in commands(page):
         if kind in ("asr", "benchmark", "reproduce") or any("=DATA" in o for o in options):
             assert load_recipe(kind, options)[0]["output_folder"]  # Their own tests run them.
-        else:
-            descends = kind == "train" and options[0] in ("gmm", "neural")
-            assert command(kind, *options, *BRIEF * descends) == 0
+            continue
+        descends = kind == "train" and Path(options[0]).stem in ("gmm", "neural")
+        assert command(kind, *options, *BRIEF * descends) == 0
+        if kind in RESULTS:
+            assert Path(load_recipe(kind, options)[0]["output_folder"], RESULTS[kind]).is_file()
+        elif "-o" in options:
+            assert Path(options[options.index("-o") + 1]).exists()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

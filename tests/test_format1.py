@@ -1,27 +1,25 @@
 """Tiny runs on synthetic speech, saved in format 1. Every release must open them as they are."""
 
-import json
 import shutil
 
 import numpy as np
 import pytest
-from helpers import ROOT, command, decibels, enhance, load, write
+from helpers import ROOT, command, decibels, enhance, history, load, weights, write
 
 RUNS = ROOT / "tests" / "format1"
-LEVELS = {"gmm": -8.8, "neural": -8.34, "papers": -12.28}
-"""Of each model's output in dB, when it was saved."""
+NAMES = "gmm", "neural", "papers"
 
 
-@pytest.mark.parametrize("name", LEVELS)
-def test_a_saved_model_gives_what_it_gave(name):
-    time = np.arange(16000.0)
-    chirps = np.sin(time**2 / 9e3) * np.sin(time / 900) ** 4 + 0.1 * np.sin(time**2)
-    assert decibels(enhance(load(RUNS / name / "model"), chirps, None)) == pytest.approx(
-        LEVELS[name], abs=0.05
-    )
+@pytest.mark.parametrize("name", NAMES)
+def test_a_saved_model_gives_the_waveform_that_it_gave(name):
+    """``input.npy`` is synthetic, and each ``NAME.npy`` is what release 0.1.0 made of it."""
+    given, expected = np.load(RUNS / "input.npy"), np.load(RUNS / f"{name}.npy")
+    assert decibels(expected - given) > decibels(given) - 20
+    error = enhance(load(RUNS / name / "model"), given, None) - expected
+    assert decibels(error) < decibels(expected) - 90
 
 
-@pytest.mark.parametrize("name", LEVELS)
+@pytest.mark.parametrize("name", NAMES)
 def test_a_saved_run_resumes(name, tmp_path, monkeypatch):
     run = shutil.copytree(RUNS / name, tmp_path / name)
     for seed in range(2):
@@ -30,10 +28,12 @@ def test_a_saved_run_resumes(name, tmp_path, monkeypatch):
         )
     monkeypatch.chdir(tmp_path)
     phase = "em" if name == "papers" else "gradient"
+    before, saved = history(run / phase), weights(run)
+    line = "train", run / "train.yaml"
 
-    def epochs():
-        return json.loads(next(run.glob(f"{phase}/CKPT*/history.ckpt")).read_text())[0]
-
-    before = epochs()
-    assert command("train", run / "train.yaml", f"--{phase}_epochs=2") == 0
-    assert len(epochs()) == 2 and epochs()[:1] == before
+    assert command(*line) == 0
+    assert all(tensor.equal(saved[key]) for key, tensor in weights(run).items())
+    assert command(*line, "--seed=5") == 1
+    assert command(*line, f"--{phase}_epochs=2") == 0
+    assert len(history(run / phase)) == 2 and history(run / phase)[:1] == before
+    assert not all(tensor.equal(saved[key]) for key, tensor in weights(run).items())

@@ -16,7 +16,7 @@ from scipy import signal
 from speechbrain.inference.interfaces import Pretrained
 
 from mixmax_sb import InputError, MixMaxEnhancement, bundled_model
-from mixmax_sb.demo import synthetic_noise
+from mixmax_sb.corpora.synthetic import synthetic_noise
 from mixmax_sb.maths.cells import max_cell
 from mixmax_sb.maths.primitives import formula
 from mixmax_sb.stages import Estimator, Max

@@ -1,9 +1,10 @@
 """YAML and options as people write them."""
 
 import re
+import sys
 
 import pytest
-from helpers import ROOT, load, noisy, python
+from helpers import ROOT, TORCHRUN, load, noisy, python
 
 from mixmax_sb import InputError, MixMaxEnhancement, bundled_model
 from mixmax_sb.config.document import Document
@@ -157,3 +158,19 @@ def test_a_hub_id_whose_owner_is_also_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "owner").mkdir()
     assert MixMaxEnhancement.from_hparams("owner/model")(noisy()).equal(load("neural")(noisy()))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="It lists threads through /proc.")
+def test_no_thread_of_gloo_outlives_a_recipe(tmp_path):
+    (tmp_path / "wrap.py").write_text(
+        "from pathlib import Path\n"
+        "from mixmax_sb.runs.launch import launch, torch\n"
+        "def names():\n"
+        "    return ''.join(p.read_text() for p in Path('/proc/self/task').glob('*/comm'))\n"
+        "def wrap(*_):\n"
+        "    torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 2))\n"
+        "    assert 'gloo' in names()\n"
+        "assert launch('train', wrap, ['--device=cpu']) == 0 and 'gloo' not in names()\n"
+    )
+    done = python(*TORCHRUN, "--nproc_per_node=1", tmp_path / "wrap.py", text=True)
+    assert done.returncode == 0, done.stderr

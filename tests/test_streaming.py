@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from mixmax_sb import InputError
 from mixmax_sb.cli.pcm import stream_pcm
-from mixmax_sb.demo import synthetic_noise
+from mixmax_sb.corpora.synthetic import synthetic_noise
 from mixmax_sb.kernels.memory import Memory
 from mixmax_sb.stages import PresenceGain
 from mixmax_sb.stages.timeline import CausalTimeline

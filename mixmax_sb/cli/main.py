@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mixmax_sb.config.packaged import HPARAMS, packaged_hparams
-from mixmax_sb.errors import exit_status
+from mixmax_sb.errors import reporting_errors
 
 _RECIPES = {
     "train": "train a model, or resume",
@@ -91,10 +91,13 @@ def _stream(options: argparse.Namespace) -> int:
     return 0
 
 
-def _run(arguments: list[str]) -> int:
+@reporting_errors
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
+    arguments = sys.argv[1:] if arguments is None else arguments
     if arguments and arguments[0] in _RECIPES and not {"-h", "--help"} & set(arguments):
-        import_module(f"mixmax_sb.recipes.{arguments[0]}").main(arguments[1:])
-        return 0
+        script = import_module(f"mixmax_sb.recipes.{(kind := arguments[0])}")
+        return int(script.launch(kind, getattr(script, kind), arguments[1:]))
     parser = _parser()
     options, unknown = parser.parse_known_args(arguments)
     if unknown:
@@ -104,8 +107,3 @@ def _run(arguments: list[str]) -> int:
         except SystemExit:
             return 2
     return _enhance(options) if options.command == "enhance" else _stream(options)
-
-
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Run the command, and return its exit status."""
-    return exit_status(_run, list(sys.argv[1:] if arguments is None else arguments))

@@ -14,7 +14,7 @@ from mixmax_sb.corpora.recordings import Recording, read_recordings
 from mixmax_sb.errors import InputError
 from mixmax_sb.evaluation.levels import noise_gain
 
-_CLIP_SECONDS = 2
+_CLIP_SECONDS = 2  # of the noise alone, for a system that is given a clip
 _CONDITION = re.compile(r"(.*?)[_ /]?(-?\d+(?:\.\d+)?) ?db", re.IGNORECASE)
 
 

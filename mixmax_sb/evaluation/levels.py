@@ -5,8 +5,8 @@ from scipy import signal
 from scipy.ndimage import maximum_filter1d
 
 # ITU-T P.56, method B.
-_TIME_CONSTANT, _HANGOVER, _MARGIN = 0.03, 0.2, 15.9
-_THRESHOLDS = -6.0206 * np.arange(15, -1, -1)  # dB under the envelope's peak
+_ENVELOPE_SECONDS, _HANGOVER_SECONDS, _MARGIN_DB = 0.03, 0.2, 15.9
+_THRESHOLDS_DB = -6.0206 * np.arange(15, -1, -1)  # each half the next, up to the envelope's peak
 
 
 def telephone_band(samples: np.ndarray, rate: int) -> np.ndarray:
@@ -16,16 +16,16 @@ def telephone_band(samples: np.ndarray, rate: int) -> np.ndarray:
 
 def active_power(speech: np.ndarray, rate: int) -> float:
     """Return the mean power of speech while it is active. Silence has none."""
-    keep, hangover = np.exp(-1 / (_TIME_CONSTANT * rate)), round(_HANGOVER * rate)
+    keep, hangover = np.exp(-1 / (_ENVELOPE_SECONDS * rate)), round(_HANGOVER_SECONDS * rate)
     energy = np.square(speech, dtype=float).sum()
     if not energy:
         return 0.0
     envelope = signal.lfilter([(1 - keep) ** 2], [1, -2 * keep, keep**2], np.abs(speech))
     held = maximum_filter1d(envelope, hangover + 1, origin=hangover // 2, mode="constant")
-    thresholds = 20 * np.log10(held.max()) + _THRESHOLDS - 1e-6
+    thresholds = 20 * np.log10(held.max()) + _THRESHOLDS_DB - 1e-6
     levels = 10 * np.log10([energy / (held >= 10 ** (t / 20)).sum() for t in thresholds])
     # The active level is the one that lies the margin above its own threshold.
-    return float(10 ** (np.interp(-_MARGIN, thresholds - levels, levels) / 10))
+    return float(10 ** (np.interp(-_MARGIN_DB, thresholds - levels, levels) / 10))
 
 
 def noise_gain(speech: np.ndarray, noise: np.ndarray, rate: int, snr: float) -> float:

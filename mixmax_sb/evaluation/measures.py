@@ -16,6 +16,9 @@ _BAND_IMPORTANCE = np.array([
     0.0844, 0.0882, 0.0898, 0.0868, 0.0844, 0.0771, 0.0527, 0.0364, 0.0185,
 ])  # fmt: skip
 """Of the one-third-octave bands from 160 Hz to 8 kHz: ANSI S3.5-1997, Table 3."""
+# Du and Huo's frames, their range of a frame's SNR (eq. 13) and of a spectrum (eq. 15).
+_FRAME_SECONDS, _SEGMENT_RANGE_DB, _SPECTRUM_RANGE_DB = 0.032, (-20, 30), 50
+_LIMIT_DB = 100  # keeps a perfect or an empty output from swamping a mean
 _TINY = 1e-30
 
 
@@ -24,8 +27,8 @@ class Unscorable(ValueError):
 
 
 def _frames(samples: np.ndarray, rate: int) -> np.ndarray:
-    """Cut half-overlapping frames of 32 ms."""
-    hop = round(0.016 * rate)
+    """Cut half-overlapping frames."""
+    hop = round(_FRAME_SECONDS / 2 * rate)
     if len(samples) < 2 * hop:
         raise Unscorable("shorter than a frame")
     return np.lib.stride_tricks.sliding_window_view(samples.astype(float), 2 * hop)[::hop]
@@ -38,7 +41,7 @@ def _decibels(signal: np.ndarray, error: np.ndarray) -> np.ndarray:
 def segmental_snr(enhanced: np.ndarray, clean: np.ndarray, rate: int) -> float:
     """Eqs. 12 and 13 of Du and Huo."""
     signal, error = (np.square(_frames(x, rate)).sum(1) for x in (clean, clean - enhanced))
-    return float(_decibels(signal, error).clip(-20, 30).mean())
+    return float(_decibels(signal, error).clip(*_SEGMENT_RANGE_DB).mean())
 
 
 def log_spectral_distortion(enhanced: np.ndarray, clean: np.ndarray, rate: int) -> float:
@@ -46,7 +49,7 @@ def log_spectral_distortion(enhanced: np.ndarray, clean: np.ndarray, rate: int) 
     powers = []
     for frames in (_frames(x, rate) for x in (clean, enhanced)):
         power = np.abs(np.fft.rfft(frames * get_window("hamming", frames.shape[1]))) ** 2
-        powers.append(np.maximum(power, 1e-5 * power.max()))
+        powers.append(np.maximum(power, power.max() / 10 ** (_SPECTRUM_RANGE_DB / 10)))
     return float(np.sqrt(np.square(_decibels(*powers)).mean(1)).mean())
 
 
@@ -60,7 +63,7 @@ def weighted_snr(enhanced: np.ndarray, clean: np.ndarray, rate: int) -> float:
         np.histogram(hertz, edges, weights=np.abs(np.fft.rfft(x.astype(float), size)) ** 2)[0]
         for x in (clean, clean - enhanced)
     )
-    snrs = _decibels(signal, error).clip(-100, 100)
+    snrs = _decibels(signal, error).clip(-_LIMIT_DB, _LIMIT_DB)
     return float(np.average(snrs[used], weights=_BAND_IMPORTANCE[used]))
 
 
@@ -70,7 +73,9 @@ def si_sdr(enhanced: np.ndarray, clean: np.ndarray, rate: int) -> float:
     if not enhanced.any():
         raise Unscorable("the output is silent")
     target = clean * (clean @ enhanced) / (clean @ clean)
-    return float(_decibels(target @ target, np.square(enhanced - target).sum()).clip(-100, 100))
+    return float(
+        _decibels(target @ target, np.square(enhanced - target).sum()).clip(-_LIMIT_DB, _LIMIT_DB)
+    )
 
 
 def pesq(enhanced: np.ndarray, clean: np.ndarray, rate: int) -> float:

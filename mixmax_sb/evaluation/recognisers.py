@@ -15,6 +15,8 @@ RATE = 16000
 class Recogniser(torch.nn.Module):
     """Turns one ``[1, time]`` waveform at 16 kHz into text.
 
+    A subclass sets ``host``, and implements ``forward(wav) -> str`` so that it calls the host.
+
     Arguments
     ---------
     source : str
@@ -34,7 +36,12 @@ class Recogniser(torch.nn.Module):
 
 
 class Wav2Vec2Recogniser(Recogniser):
-    """A wav2vec2 model with its CTC head, decoded greedily."""
+    """A wav2vec2 model with its CTC head, decoded greedily.
+
+    Example
+    -------
+    >>> Wav2Vec2Recogniser("facebook/wav2vec2-base-960h")(wav)  # doctest: +SKIP
+    """
 
     def __init__(self, source: str) -> None:
         super().__init__(source)
@@ -50,7 +57,12 @@ class Wav2Vec2Recogniser(Recogniser):
 
 
 class WhisperRecogniser(Recogniser):
-    """Whisper, set to English and decoded greedily."""
+    """Whisper, set to English and decoded greedily.
+
+    Example
+    -------
+    >>> WhisperRecogniser("openai/whisper-tiny")(wav)  # doctest: +SKIP
+    """
 
     _TOKENS_PER_SECOND = 8  # twice those of quick speech: it ends a loop of repeated words
 
@@ -65,8 +77,7 @@ class WhisperRecogniser(Recogniser):
         states = self.host.forward_encoder(self.host._get_mel(wav))
         tokens = self._TOKENS_PER_SECOND * (1 + wav.shape[1] / RATE)
         self.search.max_decode_ratio = tokens / states.shape[1]
-        with torch.autocast(
-            wav.device.type, enabled=False
-        ):  # It would cast weights for each token.
+        # Under autocast the search would cast the weights anew for each token.
+        with torch.autocast(wav.device.type, enabled=False):
             best = self.search(states.float(), wav.new_ones(1))[0][0]
         return str(self.host.tokenizer.decode(best, skip_special_tokens=True))

@@ -33,7 +33,24 @@ def group_name(group: Group) -> str:
 
 
 class Results:
-    """All scores of a run."""
+    """All scores of a run.
+
+    Arguments
+    ---------
+    scores : list of Score
+        Of every system on every case.
+    measures : dict
+        The measures that they hold, by name.
+
+    Example
+    -------
+    >>> from mixmax_sb.corpora.recordings import Recording
+    >>> from mixmax_sb.evaluation.cases import Case
+    >>> cases = [Case(Recording(name, None, "", 8000, 0, 0), "white", 5) for name in "ab"]
+    >>> scores = [Score(case, "gmm", {"pesq": x}, {}) for case, x in zip(cases, (2, 3))]
+    >>> Results(scores, {}).mean("gmm", "pesq").value
+    2.5
+    """
 
     def __init__(self, scores: Sequence[Score], measures: Mapping[str, Measure]) -> None:
         self.scores, self.measures = scores, measures

@@ -4,14 +4,12 @@ import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 
 import numpy as np
 import torch
-from speechbrain.utils.metric_stats import MetricStats
 
 from mixmax_sb.evaluation.cases import Audio, Case
 from mixmax_sb.evaluation.measures import Measure, Unscorable
@@ -31,13 +29,12 @@ class Score(NamedTuple):
     """Why each other measure has no value."""
 
 
-def _metric(measure: Measure, enhanced: np.ndarray, audio: Audio) -> torch.Tensor:
-    """The measure in the form that ``MetricStats`` calls."""
+def _measured(measure: Measure, enhanced: np.ndarray, audio: Audio) -> float:
     if not len(audio.clean) or not np.ptp(audio.clean):
         raise Unscorable("the clean recording is silent")
     if not math.isfinite(value := measure.function(enhanced, audio.clean, audio.rate)):
         raise Unscorable(f"the result is {value}")
-    return torch.tensor([value], dtype=torch.float64)
+    return value
 
 
 def _file_name(name: str) -> str:
@@ -72,11 +69,9 @@ class Scorer:
         audio, outputs = self.outputs(case)
         scores = {system: Score(case, system, {}, {}) for system in outputs}
         for name, measure in self.measures.items():
-            stats = MetricStats(partial(_metric, measure))
             for system, output in outputs.items():
                 try:
-                    stats.append([system], output, audio)
-                    scores[system].values[name] = float(stats.scores[-1])
+                    scores[system].values[name] = _measured(measure, output, audio)
                 except Unscorable as reason:
                     scores[system].failures[name] = str(reason)
         if self.audio_folder:

@@ -14,7 +14,21 @@ from mixmax_sb.media.atomic import write_text
 
 @dataclass
 class Transcriber:
-    """Keeps each transcript under a digest of its audio, so that a rerun repeats no work."""
+    """Keeps each transcript under a digest of its audio, so that a rerun repeats no work.
+
+    Arguments
+    ---------
+    recogniser : Recogniser
+        Turns a waveform into text.
+    front_ends : dict
+        The modules to put before it, by name.
+    seed : int
+        Of the mixtures.
+    device, dtype
+        Where and in what precision it runs.
+    cache : Path
+        The folder for the transcripts.
+    """
 
     recogniser: torch.nn.Module
     front_ends: Mapping[str, torch.nn.Module]

@@ -53,6 +53,11 @@ class MixMaxEnhancement(Pretrained):
     in dB, where 0 returns the input. ``noise`` is the noise alone, at the level it has in the
     recording: a file, or ``[time]`` or ``[time, channels]`` at the recording's rate.
 
+    Arguments
+    ---------
+    modules, hparams, run_opts, freeze_params
+        As for any ``Pretrained``, with an ``enhancer`` among the modules. Use ``from_hparams``.
+
     Example
     -------
     >>> enhancer = MixMaxEnhancement.from_hparams()

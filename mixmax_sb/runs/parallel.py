@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,22 +13,11 @@ from mixmax_sb.errors import InputError
 from mixmax_sb.runs.processes import rank_and_size
 
 
-class _Results(torch.utils.data.Dataset):
-    def __init__(self, function: Callable[[Any], Any], items: Sequence[Any]) -> None:
-        self.function, self.items = function, items
-
-    def __len__(self) -> int:
-        return len(self.items)
-
-    def __getitem__(self, index: int) -> Any:
-        try:
-            return self.function(self.items[index])
-        except InputError as error:  # Raised here, it would reach the user inside a traceback.
-            return InputError(str(error))
-
-
-def _unchanged(result: Any) -> Any:
-    return result
+def _guarded(function: Callable[[Any], Any], item: Any) -> Any:
+    try:
+        return function(item)
+    except InputError as error:  # Raised in a worker, it would reach the user inside a traceback.
+        return InputError(str(error))
 
 
 def map_in_parallel(
@@ -35,13 +25,12 @@ def map_in_parallel(
 ) -> list:
     """Give every process all the results, in order. No ``workers`` means one a core."""
     rank, size = rank_and_size()
-    own = items[rank::size]
+    own: Any = items[rank::size]
     if workers is None:
         workers = torch.get_num_threads() if run_opts.device == "cpu" else 0
         workers = min(workers, len(own), os.cpu_count() or 1)
-    loader = torch.utils.data.DataLoader(
-        _Results(function, own), None, num_workers=workers * (workers > 1), collate_fn=_unchanged
-    )
+    work, workers = partial(_guarded, function), workers if workers > 1 else 0
+    loader = torch.utils.data.DataLoader(own, None, num_workers=workers, collate_fn=work)
     results = []
     for result in tqdm(loader, unit="utterance", disable=rank > 0 or run_opts.noprogressbar):
         if isinstance(result, InputError):

@@ -24,11 +24,20 @@ from mixmax_sb.training.phase import Phase
 logger = logging.getLogger(__name__)
 
 _SEGMENTS_PER_BATCH = 16
+# k-means++ starts from a sample this large: many speakers, and hundreds of frames a component.
 _START_SEGMENTS, _START_FRAMES = 200, 20_000
 
 
 class SpeechBatches:
-    """Batches of log power spectra, as the inference will see them, read as they are needed."""
+    """Batches of log power spectra, as the inference will see them, read as they are needed.
+
+    Arguments
+    ---------
+    segments : list of Recording
+        Clean speech.
+    enhancer : Enhancer
+        Gives the analysis and the adaptation.
+    """
 
     def __init__(self, segments: Sequence[Recording], enhancer: Enhancer) -> None:
         self.segments, self.stft, self.adaptation = segments, enhancer.stft, enhancer.adaptation
@@ -62,7 +71,21 @@ class SpeechBatches:
 
 
 class GmmPhase(Phase):
-    """An epoch is one iteration: the E-step in ``fit_batch``, the M-step in ``on_stage_end``."""
+    """An epoch is one iteration: the E-step in ``fit_batch``, the M-step in ``on_stage_end``.
+
+    Arguments
+    ---------
+    enhancer : Enhancer
+        The system.
+    gmm : SpeechGmm
+        Its speech model, which is fitted in place.
+    hparams : dict
+        With ``seed``, ``em_epochs``, ``variance_floor`` and ``workers``.
+    run_opts : RunOptions
+        SpeechBrain's.
+    folder : Path
+        For the checkpoints.
+    """
 
     measure = "log likelihood per bin"
 

@@ -21,7 +21,10 @@ logger = logging.getLogger(__name__)
 
 
 class AtomicCheckpointer(checkpoints.Checkpointer):
-    """Writes a checkpoint aside and then moves it in: SpeechBrain's own marks it valid first."""
+    """Writes a checkpoint aside and then moves it in: SpeechBrain's own marks it valid first.
+
+    Its arguments are those of ``Checkpointer``.
+    """
 
     checkpoints_dir: Path
 
@@ -42,7 +45,15 @@ class AtomicCheckpointer(checkpoints.Checkpointer):
 
 @checkpoints.register_checkpoint_hooks
 class History:
-    """Each epoch's figures, and the time that training has taken over all its runs."""
+    """Each epoch's figures, and the time that training has taken over all its runs.
+
+    Example
+    -------
+    >>> history = History()
+    >>> history.epochs.append({"train": 1.5, "valid": 1.7})
+    >>> history.seconds < 60
+    True
+    """
 
     def __init__(self) -> None:
         self.epochs: list[dict[str, float]] = []

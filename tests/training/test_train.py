@@ -198,3 +198,10 @@ def test_the_script_with_a_data_folder(tmp_path):
     done = python(script, *line, cwd=tmp_path, text=True)
     assert done.returncode == 0, done.stderr
     assert weights(tmp_path / "results" / "du_huo")["gmm.means"].shape == (32, 129)
+
+
+def test_a_debug_run_leaves_the_folder_free_for_the_real_one(corpus, tmp_path):
+    line = *options("gmm", corpus, tmp_path), "--gradient_epochs=0"
+    assert command(*line, "--debug") == 0
+    assert weights(tmp_path / "debug") and not (tmp_path / "model").exists()
+    assert command(*line) == 0 and len(history(tmp_path / "em")) == 3
