@@ -39,7 +39,7 @@ def prepare_cases(hparams: Hparams, debug: bool) -> tuple[list[Case], dict[str, 
     if missing := [name for name, reference in references.items() if not reference]:
         raise InputError(f"{hparams['transcripts']} has no words for {missing[0]}.")
     clean = clean[: DEBUG_UTTERANCES if debug else None]
-    cases = [Case(recording, "clean", None, recording) for recording in clean]
+    cases = [Case(recording.id, recording, "clean", None, recording) for recording in clean]
     return cases + mixed_cases(clean, hparams["noises"], hparams["snrs"]), references
 
 
@@ -67,7 +67,7 @@ def asr(hparams: Hparams, run_opts: RunOptions) -> dict[str, list[Transcript]]:
         )
         texts = map_in_parallel(transcribe, cases, hparams["workers"], run_opts)
         results[name] = [
-            count_errors(case, system, references[case.clean.id], text)
+            count_errors(case, system, references[case.utterance], text)
             for case, by_system in zip(cases, texts, strict=True)
             for system, text in by_system.items()
         ]
@@ -75,7 +75,9 @@ def asr(hparams: Hparams, run_opts: RunOptions) -> dict[str, list[Transcript]]:
     # Write every transcript, and the tables.
     if distributed.if_main_process():
         header = ["recogniser", "utterance", "condition", *Transcript._fields[1:]]
-        rows = [[n, t.case.clean.id, t.case.condition, *t[1:]] for n in results for t in results[n]]
+        rows = [
+            [n, t.case.utterance, t.case.condition, *t[1:]] for n in results for t in results[n]
+        ]
         write_csv(folder / "transcripts.csv", Table("", header, rows))
         text = markdown(*(wer_table(name, part, hparams["seed"]) for name, part in results.items()))
         write_text(folder / TABLES, text)

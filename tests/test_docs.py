@@ -37,6 +37,8 @@ def folder(corpus, tmp_path, monkeypatch):
     for name, source in names.items():
         shutil.copytree(corpus / source, tmp_path / name)
     write(tmp_path / "noisy.wav", pair()[0])
+    for name, samples in zip(("calls", "denoised"), pair(1), strict=True):
+        write(tmp_path / name / "a.wav", samples)
     for seed, speaker in enumerate(["TRAIN/DR1/MABC0", "TRAIN/DR1/FABC0", "TEST/DR1/MABC1"]):
         write(tmp_path / "TIMIT" / speaker / "SA1.WAV", pair(seed=seed)[1], format="NIST")
     monkeypatch.chdir(tmp_path)

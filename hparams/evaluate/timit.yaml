@@ -13,11 +13,13 @@ corpus: !name:mixmax_sb.corpora.timit.read_timit
     seed: !ref <seed>
 sample_rate: 8000
 
-systems: [gmm]  # models; or name: {model: ..., variant: ..., any other setting}
+systems: [gmm]  # models, or folders of another tool's outputs; or name: {model: ..., variant: ..., any other setting}
 settings: {}  # changes to them all; an option or a line such as estimator: pla joins them
 noise_clip: false  # give the systems the noise alone
 
-measures: [pesq, stoi, si_sdr, segsnr, lsd, wsnr]
+# Against clean speech: pesq, stoi, si_sdr, segsnr, lsd, wsnr. Without it: distill_mos, and dnsmos or
+# its sig, bak and ovrl. Or all. By default the first kind, or with no clean speech the second.
+measures: []
 save_audio: false
 workers: null  # null is one a core
 output_folder: results/evaluate_timit

@@ -9,6 +9,7 @@ import os
 import re
 import shlex
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import speechbrain as sb
@@ -85,9 +86,11 @@ def load_recipe(kind: str, arguments: Sequence[str]) -> tuple[Hparams, RunOption
     overrides = {k: _value(k, v, defaults[k]) for k, v in vars(given).items() if v is not None}
     hparams = Hparams(kind, document.path, overrides, shlex.join(["mixmax-sb", kind, *arguments]))
 
-    chosen = {name: run_opts[name] for name in run_opts.overridden_args}
-    chosen |= {name: hparams[name] for name in run_opts if name in hparams}
-    chosen["device"] = chosen.get("device") or distributed.infer_device()
-    if chosen["device"] == "cpu":
-        chosen["distributed_backend"] = "gloo"
-    return hparams, RunOptions.from_dictionary(chosen)
+    run_opts = replace(run_opts, **{name: hparams[name] for name in run_opts if name in hparams})
+    device = run_opts.device or distributed.infer_device()
+    backend = "gloo" if device == "cpu" else run_opts.distributed_backend
+    # A Brain reads only the options that are marked as overridden.
+    marked = run_opts.overridden_args | {"device", "distributed_backend"}
+    return hparams, replace(
+        run_opts, device=device, distributed_backend=backend, overridden_args=marked
+    )

@@ -1,4 +1,4 @@
-"""What is scored: clean recordings, each with a noisy twin or with a noise to mix in."""
+"""What is scored: noisy recordings, with or without clean twins, or clean ones in a noise."""
 
 import hashlib
 import os
@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 import numpy as np
 
@@ -18,11 +19,18 @@ _CLIP_SECONDS = 2  # of the noise alone, for a system that is given a clip
 _CONDITION = re.compile(r"(.*?)[_ /]?(-?\d+(?:\.\d+)?) ?db", re.IGNORECASE)
 
 
+def file_name(name: str) -> str:
+    """Spell a name so that it stays one entry of one folder."""
+    escaped = quote(os.fsencode(name), safe=" +,=()")
+    return f"%2E{escaped[1:]}" if escaped.startswith(".") else escaped or "%"
+
+
 class Audio(NamedTuple):
     """One case's samples."""
 
     noisy: np.ndarray
     clean: np.ndarray
+    """Empty if there is no clean recording, as is ``noise``."""
     noise: np.ndarray
     """The noise alone: in a mixture, the seconds before the stretch that was mixed in."""
     rate: int
@@ -31,7 +39,8 @@ class Audio(NamedTuple):
 class Case(NamedTuple):
     """An utterance in one condition."""
 
-    clean: Recording
+    utterance: str
+    clean: Recording | None
     noise: str
     snr: float | None
     noisy: Recording | None = None
@@ -43,9 +52,19 @@ class Case(NamedTuple):
         """Such as ``babble 5 dB``."""
         return self.noise if self.snr is None else f"{self.noise} {self.snr:g} dB"
 
+    @property
+    def recording(self) -> Recording:
+        """The clean recording, or without one the noisy: it sets the rate and the length."""
+        return next(filter(None, (self.clean, self.noisy)))
+
+    @property
+    def saved_name(self) -> str:
+        """Its path in a system's folder of outputs, without a suffix."""
+        return "/".join(map(file_name, (self.condition, *self.utterance.split("/"))))
+
     def _draw(self, length: int, rate: int, seed: int) -> np.ndarray:
         """Return a stretch of noise that depends on the seed and the two names alone."""
-        key = hashlib.sha256(os.fsencode(f"{seed} {self.clean.id} {self.noise}")).digest()
+        key = hashlib.sha256(os.fsencode(f"{seed} {self.utterance} {self.noise}")).digest()
         random = np.random.default_rng(list(key))
         if (source := self.source) is None:
             return random.standard_normal(length, np.float32)
@@ -56,8 +75,10 @@ class Case(NamedTuple):
         return source._replace(start=start, stop=start + wanted).read(rate)[:length]
 
     def load(self, rate: int | None, seed: int) -> Audio:
-        """Read or mix the samples, at ``rate`` or else the clean recording's."""
-        rate = rate or self.clean.rate
+        """Read or mix the samples, at ``rate`` or else the recording's own."""
+        rate = rate or self.recording.rate
+        if self.clean is None:
+            return Audio(self.recording.read(rate), np.zeros(0), np.zeros(0), rate)
         clean = self.clean.read(rate)
         if self.noisy is not None:
             noisy = self.noisy.read(rate)[: len(clean)]
@@ -67,7 +88,7 @@ class Case(NamedTuple):
         if not len(clean):
             return Audio(clean, clean, before, rate)
         if not noise.any():
-            raise InputError(f"The noise {self.noise} is silent where {self.clean.id} needs it.")
+            raise InputError(f"The noise {self.noise} is silent where {self.utterance} needs it.")
         gain = np.float32(noise_gain(clean, noise, rate, self.snr or 0.0))
         return Audio(clean + gain * noise, clean, gain * before, rate)
 
@@ -89,11 +110,28 @@ def mixed_cases(clean: Sequence[Recording], noises: Any, snrs: Any) -> list[Case
                 raise InputError(f"The noise {source.path} has no samples.")
             sources[name] = source
     return [
-        Case(recording, name, snr, None, source)
+        Case(recording.id, recording, name, snr, None, source)
         for name, source in sources.items()
         for snr in levels
         for recording in clean
     ]
+
+
+def _condition(folder: str) -> tuple[str, float | None]:
+    named = _CONDITION.fullmatch(folder)
+    noise, snr = (named[1], float(named[2])) if named else (folder, None)
+    return noise or "recorded", snr
+
+
+def unpaired_cases(noisy: Sequence[Recording]) -> list[Case]:
+    """Take recordings that have no clean twins. A folder like ``babble_5dB`` names a condition."""
+    cases = []
+    for recording in noisy:
+        folder, _, name = recording.id.rpartition("/")
+        if not _CONDITION.fullmatch(folder):
+            folder, name = "", recording.id
+        cases.append(Case(name, None, *_condition(folder), recording))
+    return sorted(cases, key=lambda case: (case.noise, case.snr or 0))
 
 
 def paired_cases(clean: Sequence[Recording], noisy: Sequence[Recording]) -> list[Case]:
@@ -107,10 +145,8 @@ def paired_cases(clean: Sequence[Recording], noisy: Sequence[Recording]) -> list
         twin, folder = by_name["/".join(parts[depth:])], "/".join(parts[:depth])
         if abs(twin.seconds - recording.seconds) > 1 / min(twin.rate, recording.rate):
             raise InputError(f"{recording.path} and {twin.path} differ in length.")
-        named = _CONDITION.fullmatch(folder)
-        noise, snr = (named[1], float(named[2])) if named else (folder, None)
-        cases.append(Case(twin, noise or "recorded", snr, recording))
-    paired = {case.clean.id for case in cases}
+        cases.append(Case(twin.id, twin, *_condition(folder), recording))
+    paired = {case.utterance for case in cases}
     if lone := [recording for recording in clean if recording.id not in paired]:
         raise InputError(f"{lone[0].path} has no noisy recording of its name.")
     return sorted(cases, key=lambda case: (case.noise, case.snr or 0))

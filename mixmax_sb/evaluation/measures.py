@@ -1,16 +1,23 @@
-"""Measures of enhanced speech against clean speech, each ``(enhanced, clean, rate) -> float``."""
+"""Measures of enhanced speech. Those here compare it with the clean speech."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 from scipy.signal import get_window
 
-from mixmax_sb.errors import need
+from mixmax_sb.errors import InputError, choose, need
+from mixmax_sb.evaluation.opinions import distill_mos, dnsmos
 from mixmax_sb.media.audio import resample
 
-_PESQ_SECONDS = 40  # The reference code overruns its table of 50 utterances on longer speech.
+# P.862's code writes past its table of 50 utterances, unchecked. It counts one for 200 ms of
+# speech and 188 ms of pause, and pads by 0.6 s, so no signal of this length can fill the table.
+_PESQ_SECONDS = 18
+_PAUSE_SECONDS = 0.1  # A longer signal is cut in its softest stretch of this length.
+_SPEECH_RANGE_DB = 30  # under the loudest such stretch: its parts weigh by the time above that
 _BAND_IMPORTANCE = np.array([
     0.0083, 0.0095, 0.0150, 0.0289, 0.0440, 0.0578, 0.0653, 0.0711, 0.0818,
     0.0844, 0.0882, 0.0898, 0.0868, 0.0844, 0.0771, 0.0527, 0.0364, 0.0185,
@@ -78,18 +85,43 @@ def si_sdr(enhanced: np.ndarray, clean: np.ndarray, rate: int) -> float:
     )
 
 
+def _pesq_parts(clean: np.ndarray, rate: int) -> Iterator[tuple[slice, int]]:
+    """Yield parts that P.862's code can take, each with its number of samples of speech."""
+    power = uniform_filter1d(np.square(clean, dtype=float), round(_PAUSE_SECONDS * rate))
+    speech = power > power.max() / 10 ** (_SPEECH_RANGE_DB / 10)
+    start, most = 0, _PESQ_SECONDS * rate
+    while start < len(clean):
+        stop = len(clean)
+        if stop - start > most:  # No part is under a third of the longest.
+            first, last = start + most // 3, min(start + most, stop - most // 3)
+            stop = first + int(power[first:last].argmin())
+        yield slice(start, stop), int(speech[start:stop].sum())
+        start = stop
+
+
 def pesq(enhanced: np.ndarray, clean: np.ndarray, rate: int) -> float:
-    """ITU-T P.862: wide-band at 16 kHz from that rate up, else narrow-band at 8 kHz."""
-    library = need("pesq", "scoring")
-    if len(clean) > _PESQ_SECONDS * rate:
-        raise Unscorable(f"longer than {_PESQ_SECONDS} s")
-    if not enhanced.any():
-        raise Unscorable("the output is silent")
+    """ITU-T P.862: wide-band at 16 kHz from that rate up, else narrow-band at 8 kHz.
+
+    A long recording gets the mean of its parts, weighted by the speech in each.
+    """
+    library, scores, weights = need("pesq", "scoring"), [], []
     own, mode = (16000, "wb") if rate >= 16000 else (8000, "nb")
-    try:
-        return float(library.pesq(own, *(resample(x, rate, own) for x in (clean, enhanced)), mode))
-    except library.PesqError as error:
-        raise Unscorable(error.args[0].decode().lower()) from error
+    clean, enhanced = (resample(x, rate, own) for x in (clean, enhanced))
+    for part, speech in _pesq_parts(clean, own):
+        if not speech:
+            continue
+        if not enhanced[part].any():
+            raise Unscorable("the output is silent")
+        try:
+            scores.append(library.pesq(own, clean[part], enhanced[part], mode))
+            weights.append(speech)
+        except library.NoUtterancesError:
+            continue
+        except library.PesqError as error:
+            raise Unscorable(error.args[0].decode().lower()) from error
+    if not scores:
+        raise Unscorable("no utterances detected")
+    return float(np.average(scores, weights=weights))
 
 
 def stoi(enhanced: np.ndarray, clean: np.ndarray, rate: int) -> float:
@@ -106,11 +138,13 @@ def stoi(enhanced: np.ndarray, clean: np.ndarray, rate: int) -> float:
 class Measure(NamedTuple):
     """A measure, and how to show it."""
 
-    function: Callable[[np.ndarray, np.ndarray, int], float]
+    function: Callable[..., float]
+    """Of ``(enhanced, clean, rate)``; or, if it needs no clean speech, of ``(enhanced, rate)``."""
     title: str
     digits: int = 2
     sign: int = 1
     """-1 where less is better."""
+    needs_clean: bool = True
 
 
 MEASURES = {
@@ -120,4 +154,25 @@ MEASURES = {
     "segsnr": Measure(segmental_snr, "SegSNR (dB)"),
     "lsd": Measure(log_spectral_distortion, "LSD (dB)", sign=-1),
     "wsnr": Measure(weighted_snr, "W-SNR (dB)"),
+    "distill_mos": Measure(distill_mos, "Distill-MOS", needs_clean=False),
+    "sig": Measure(partial(dnsmos, scale="sig"), "DNSMOS SIG", needs_clean=False),
+    "bak": Measure(partial(dnsmos, scale="bak"), "DNSMOS BAK", needs_clean=False),
+    "ovrl": Measure(partial(dnsmos, scale="ovrl"), "DNSMOS OVRL", needs_clean=False),
 }
+
+
+def choose_measures(names: list[str], has_clean: bool) -> dict[str, Measure]:
+    """Return the named measures. With no names: those against clean speech, if there is any.
+
+    Example
+    -------
+    >>> list(choose_measures(["pesq", "dnsmos"], has_clean=True))
+    ['pesq', 'sig', 'bak', 'ovrl']
+    """
+    usable = [name for name in MEASURES if has_clean or not MEASURES[name].needs_clean]
+    known = {**{name: [name] for name in MEASURES}, "dnsmos": ["sig", "bak", "ovrl"], "all": usable}
+    chosen = [one for name in names for one in choose("measure", name, known)]
+    if unusable := [name for name in chosen if name not in usable]:
+        raise InputError(f"{unusable[0]} needs --clean. Without it there are {', '.join(usable)}.")
+    chosen = chosen or [name for name in usable if MEASURES[name].needs_clean == has_clean]
+    return {name: MEASURES[name] for name in chosen}

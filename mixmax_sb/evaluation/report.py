@@ -58,7 +58,7 @@ def _players(signals: dict[str, np.ndarray], rate: int) -> dict[str, str]:
     peak, players = max(np.abs(x).max() for x in signals.values()), {}
     for name, samples in signals.items():
         file = io.BytesIO()
-        soundfile.write(file, samples[: _PLAYER_SECONDS * rate] * (0.9 / peak), rate, format="FLAC")
+        soundfile.write(file, samples[: _PLAYER_SECONDS * rate] / peak * 0.9, rate, format="FLAC")
         players[name] = _embedded("audio/flac", file.getvalue())
     return players
 
@@ -75,10 +75,11 @@ def _examples(results: Results, scorer: Scorer, system: str) -> Iterator[dict[st
     count = min(_EXAMPLES, math.ceil(len(ranked) / 2))
     for kind, cases in (("Best", ranked[:count]), ("Worst", ranked[count:][::-1][:count])):
         for case in cases:
-            audio, outputs = scorer.outputs(case)
-            signals = {"noisy": audio.noisy, "enhanced": outputs[system], "clean": audio.clean}
+            audio = case.load(scorer.rate, scorer.seed)
+            signals = {"noisy": audio.noisy, "enhanced": scorer.output(system, case, audio)}
+            signals |= {"clean": audio.clean} if case.clean else {}
             change = " to ".join(f"{values[case]:.{measure.digits}f}" for values in (before, after))
-            caption = f"{kind}: {case.clean.id}, {case.condition}. {measure.title} {change}."
+            caption = f"{kind}: {case.utterance}, {case.condition}. {measure.title} {change}."
             yield {"caption": caption, "players": _players(signals, audio.rate)}
 
 

@@ -44,9 +44,8 @@ class Results:
 
     Example
     -------
-    >>> from mixmax_sb.corpora.recordings import Recording
     >>> from mixmax_sb.evaluation.cases import Case
-    >>> cases = [Case(Recording(name, None, "", 8000, 0, 0), "white", 5) for name in "ab"]
+    >>> cases = [Case(name, None, "white", 5) for name in "ab"]
     >>> scores = [Score(case, "gmm", {"pesq": x}, {}) for case, x in zip(cases, (2, 3))]
     >>> Results(scores, {}).mean("gmm", "pesq").value
     2.5
@@ -77,7 +76,7 @@ class Results:
         by_utterance = defaultdict(list)
         for score in self._members.get((system, group), []):
             if measure in score.values:
-                by_utterance[score.case.clean.id].append(score.values[measure])
+                by_utterance[score.case.utterance].append(score.values[measure])
         if not by_utterance:
             return Mean(np.nan, np.nan)
         means = [np.mean(values) for values in by_utterance.values()]
@@ -110,7 +109,7 @@ class Results:
             ]
             tables.append(Table(measure.title, ["condition", *self.systems], rows))
         failures = [
-            [s.case.clean.id, s.case.condition, s.system, self.measures[name].title, reason]
+            [s.case.utterance, s.case.condition, s.system, self.measures[name].title, reason]
             for s in self.scores
             for name, reason in s.failures.items()
         ]
@@ -121,7 +120,7 @@ class Results:
         """Return every score."""
         rows = [
             [
-                *(s.case.clean.id, s.case.noise, s.case.snr, s.system),
+                *(s.case.utterance, s.case.noise, s.case.snr, s.system),
                 *map(s.values.get, self.measures),
                 "; ".join(f"{name}: {reason}" for name, reason in s.failures.items()),
             ]

@@ -50,11 +50,11 @@ def paired_interval(changes: np.ndarray, counts: np.ndarray, seed: int) -> np.nd
 
 def _row(transcripts: Sequence[Transcript], seed: int) -> list[str]:
     names = {
-        name: i for i, name in enumerate(dict.fromkeys(one.case.clean.id for one in transcripts))
+        name: i for i, name in enumerate(dict.fromkeys(one.case.utterance for one in transcripts))
     }
     sums = {one.system: np.zeros((2, len(names))) for one in transcripts}
     for one in transcripts:
-        sums[one.system][:, names[one.case.clean.id]] += one.errors, one.words
+        sums[one.system][:, names[one.case.utterance]] += one.errors, one.words
     before, counts = sums.pop(PLAIN)
     cells = [f"{100 * before.sum() / counts.sum():.1f}"]
     for errors, _ in sums.values():
@@ -78,5 +78,5 @@ def wer_table(name: str, transcripts: Sequence[Transcript], seed: int) -> Table:
 
 def count_errors(case: Case, system: str, reference: list[str], text: str) -> Transcript:
     """Compare a recogniser's text with the reference's words."""
-    errors = wer_details_for_batch([case.clean.id], [reference], [words(text)])[0]["num_edits"]
+    errors = wer_details_for_batch([case.utterance], [reference], [words(text)])[0]["num_edits"]
     return Transcript(case, system, len(reference), errors, text.strip())

@@ -6,7 +6,9 @@ import shutil
 import numpy as np
 import pytest
 from helpers import command, enhance, load, pair, read, si_sdr, torchrun, write
-from scipy import stats
+from scipy import signal, stats
+
+from mixmax_sb.evaluation.opinions import dnsmos
 
 
 def rows(folder):
@@ -98,12 +100,6 @@ def test_unscored_utterances_are_counted_and_named(tmp_path):
         (lambda folder: (folder / "noisy/s1_a.wav").unlink(), "no noisy recording"),
         (lambda folder: (folder / "clean/s1_a.wav").unlink(), "no clean recording"),
         (lambda folder: write(folder / "noisy/s1_a.wav", np.zeros(99)), "differ in length"),
-        (
-            lambda folder: write(
-                folder / "noisy/s1_a.wav", np.full(48000, np.nan), subtype="FLOAT"
-            ),
-            "NaN",
-        ),
     ],
 )
 def test_a_broken_pair_is_named(corpus, tmp_path, capsys, damage, cause):
@@ -111,3 +107,72 @@ def test_a_broken_pair_is_named(corpus, tmp_path, capsys, damage, cause):
     assert command(*paired(folder, tmp_path / "out"), "--workers=2", "--measures=lsd") == 1
     error = capsys.readouterr().err
     assert "s1_a.wav" in error and cause in error and "Traceback" not in error
+
+
+def scores(folder, system, measure):
+    return [float(row[measure]) for row in rows(folder) if row["system"] == system]
+
+
+def test_no_input_ends_an_evaluation(tmp_path):
+    noisy, clean = pair(1)
+    click = np.eye(1, len(clean), 8000)[0]
+    awkward = {
+        "fine": (noisy, clean),
+        "nan": (noisy * np.nan, clean),
+        "click": (noisy, click),
+        "offset": (np.ones_like(noisy), clean),
+        "faint": (noisy * 1e-30, clean),
+        "faint_clean": (noisy, clean * 1e-30),
+        "loud": (noisy * 1e9, clean * 1e9),
+        "two_samples": (noisy[:2], clean[:2]),
+        "mute": (0 * noisy, clean),
+    }
+    for name, signals in awkward.items():
+        for kind, samples in zip(("noisy", "clean"), signals, strict=True):
+            write(tmp_path / kind / f"{name}.wav", samples, subtype="FLOAT")
+    assert command(*paired(tmp_path, tmp_path / "out"), "--workers=2") == 0
+    found = {row["utterance"]: row for row in rows(tmp_path / "out") if row["system"] != "noisy"}
+    assert found.keys() == awkward.keys() and not found["fine"]["unscored"]
+    assert "nan.wav" in found["nan"]["unscored"] and "NaN" in found["nan"]["unscored"]
+    assert float(found["loud"]["pesq"]) == pytest.approx(float(found["fine"]["pesq"]), abs=0.01)
+
+
+def test_recordings_with_no_clean_reference(tmp_path, capsys):
+    noisy = pair(2)[0]
+    path = write(tmp_path / "noisy" / "fan_5dB" / "talk.wav", noisy, subtype="FLOAT")
+    write(path.with_name("mute.wav"), 0 * noisy)
+    line = "evaluate", f"--noisy={tmp_path}/noisy", f"--output_folder={tmp_path}/out"
+    assert command(*line, "--measures=[dnsmos, pesq]") == 1
+    assert "pesq needs --clean" in capsys.readouterr().err
+    assert command(*line, "--systems=gmm") == 0
+    *mute, before, after = rows(tmp_path / "out")
+    assert list(after)[4:8] == ["distill_mos", "sig", "bak", "ovrl"]
+    assert (after["utterance"], after["noise"], float(after["snr"])) == ("talk", "fan", 5)
+    assert float(after["bak"]) == pytest.approx(dnsmos(enhance(load(), noisy), 16000, "bak"), 1e-3)
+    assert float(after["bak"]) > float(before["bak"]) and "silent" in mute[1]["unscored"]
+    assert (tmp_path / "out" / "report.html").read_text().count("<audio") == 2
+
+
+def test_another_tools_outputs_with_a_suffix_a_delay_and_another_rate(corpus, tmp_path, capsys):
+    for path in (corpus / "noisy").iterdir():
+        late = np.pad(enhance(load(), read(path)), (320, 0))
+        write(tmp_path / "tool" / f"{path.stem}_tool.flac", signal.resample_poly(late, 3, 1), 48000)
+    line = *paired(corpus, tmp_path / "out"), "--measures=si_sdr", "--overwrite"
+    line += (f"--systems={{gmm: gmm, tool: {tmp_path}/tool}}",)
+    assert command(*line) == 0
+    ours, theirs = (scores(tmp_path / "out", system, "si_sdr") for system in ("gmm", "tool"))
+    assert len(ours) == 7 and theirs == pytest.approx(ours, abs=0.05)
+    write(tmp_path / "tool" / "s3_a_tool.flac", np.ones(100) / 2)
+    assert command(*line) == 1 and "differ in length" in capsys.readouterr().err
+    (tmp_path / "tool" / "s3_a_tool.flac").unlink()
+    assert command(*line) == 1 and "no output named s3_a" in capsys.readouterr().err
+
+
+def test_outputs_of_saved_mixtures(corpus, tmp_path, capsys):
+    line = "evaluate", f"--clean={corpus}/clean", "--noises=white", "--snrs=[0, 9]"
+    first = *line, "--measures=si_sdr", f"--output_folder={tmp_path}/a", "--save_audio"
+    assert command(*first, "--systems=gmm") == 0
+    saved = f"--systems={{tool: {tmp_path}/a/audio/gmm}}"
+    assert command(*line, "--measures=si_sdr", saved, f"--output_folder={tmp_path}/b") == 0
+    assert scores(tmp_path / "b", "tool", "si_sdr") == scores(tmp_path / "a", "gmm", "si_sdr")
+    assert command(*first, saved, "--overwrite") == 1 and "being read" in capsys.readouterr().err

@@ -1,6 +1,7 @@
 """Signals whose scores can be worked out on paper."""
 
 import numpy as np
+import pesq
 import pytest
 from helpers import pair, si_sdr
 
@@ -50,7 +51,7 @@ def test_si_sdr():
 
 @pytest.mark.parametrize(
     ("name", "seconds", "cause"),
-    [("pesq", 0.1, "1/4"), ("pesq", 41, "longer"), ("stoi", 0.2, "0.4 s")],
+    [("pesq", 0.1, "1/4"), ("stoi", 0.2, "0.4 s")],
 )
 def test_what_cannot_be_scored_says_why(name, seconds, cause):
     samples = np.resize(WHITE[0], int(16000 * seconds))
@@ -86,3 +87,31 @@ def test_the_bootstrap_agrees_with_the_normal_interval():
     changes = np.random.default_rng(0).normal(1, 2, 400)
     expected = 10 * (changes.mean() + np.array([-1.96, 1.96]) * changes.std() / 20)
     assert paired_interval(changes, np.full(400, 10), 0) == pytest.approx(expected, abs=0.1)
+
+
+def short_words(count, seconds, rate=16000):
+    """Synthetic words of 0.24 s, evenly spaced, and the same in a little noise."""
+    time = np.arange(round(seconds * rate)) / rate
+    vowel = sum(np.sin(2 * np.pi * 150 * k * time) / k for k in range(1, 20))
+    clean = 0.1 * vowel * (time % (seconds / count) < 0.24)
+    noise = 0.003 * np.random.default_rng(0).standard_normal(len(time))
+    return (clean + noise).astype(np.float32), clean.astype(np.float32)
+
+
+@pytest.mark.parametrize(
+    ("count", "seconds", "rate"), [(64, 38, 16000), (54, 25, 8000), (150, 70, 8000)]
+)
+def test_pesq_on_more_words_than_its_table_holds(count, seconds, rate):
+    """The signal is alike throughout, so it must score what its first eight seconds do."""
+    noisy, clean = short_words(count, seconds, rate)
+    expected = pesq.pesq(rate, clean[: 8 * rate], noisy[: 8 * rate], "nb" if rate == 8000 else "wb")
+    assert measures.pesq(noisy, clean, rate) == pytest.approx(expected, abs=0.05)
+
+
+def test_pesq_is_the_librarys_own_and_ignores_a_long_silence():
+    noisy, clean = pair(5)
+    assert measures.pesq(noisy, clean, 16000) == pytest.approx(pesq.pesq(16000, clean, noisy, "wb"))
+    noisy, clean = (np.pad(x, (0, 16000 * 40)) for x in (noisy, clean))
+    assert measures.pesq(noisy, clean, 16000) == pytest.approx(
+        measures.pesq(noisy[:96000], clean[:96000], 16000), abs=0.05
+    )
