@@ -29,9 +29,7 @@ _COMPONENTS = 32
 def em(bench: Bench) -> list[Table]:
     """One iteration on ten minutes of features, beside scikit-learn's on one thread."""
     stft, mixture = bench.model().enhancer.stft, need("sklearn.mixture", "benchmark")
-    frames = torch.from_numpy(
-        stft.analyse(bench.audio(600)[:, None], stft.hop(RATE))[1].power
-    ).log()
+    frames = torch.from_numpy(stft.analyse(bench.audio(600), stft.hop(RATE))[1].power).log()
     theirs = mixture.GaussianMixture(
         _COMPONENTS,
         covariance_type="diag",

@@ -1,7 +1,7 @@
 """The stages in a row, over recordings of any length."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,13 +9,14 @@ import numpy as np
 import torch
 
 from mixmax_sb.errors import InputError
-from mixmax_sb.kernels.arrays import BLOCK, Array, like_recording
+from mixmax_sb.kernels.arrays import BLOCK, Array, channels_of, like_recording, stack_columns
 from mixmax_sb.kernels.cellwise import fusion
 from mixmax_sb.kernels.samples import keep_padding
+from mixmax_sb.kernels.shifts import join
 from mixmax_sb.kernels.spans import Span, map_spans
 from mixmax_sb.limits import check_format, check_samples
-from mixmax_sb.stages import Adaptation, GainRule, Inference, Stft
-from mixmax_sb.stages.base import Frames
+from mixmax_sb.stages import Adaptation, ChannelLinks, GainRule, Inference, Stft, UpperBand
+from mixmax_sb.stages.base import Change, Frames, Scene
 from mixmax_sb.stages.gain import Strength
 from mixmax_sb.stages.timeline import Timeline
 
@@ -35,7 +36,7 @@ class Job(NamedTuple):
 class Enhancer(torch.nn.Module):
     """Analysis, adaptation, inference, gain rule and synthesis.
 
-    All channels get one gain, found from their mean power, which keeps the stereo image.
+    Each channel goes through them alone. ``ChannelLinks`` then ties those that hold one sound.
 
     Arguments
     ---------
@@ -43,6 +44,11 @@ class Enhancer(torch.nn.Module):
         See ``mixmax_sb.stages``.
     max_attenuation : float
         The greatest attenuation in dB, where a call sets none.
+    upper_band : UpperBand, optional
+        For audio above the model's rate. Without it, the top quarter of the model's band decides.
+    fade : pair of float, optional
+        Between these two estimated SNRs, in dB, the attenuation fades to nothing. None leaves it
+        to the model to pass a clean recording.
 
     Example
     -------
@@ -61,17 +67,21 @@ class Enhancer(torch.nn.Module):
         inference: Inference,
         gain: GainRule,
         max_attenuation: float,
+        upper_band: UpperBand | None = None,
+        fade: Sequence[float] | None = (25.0, 33.0),
     ) -> None:
         super().__init__()
         self.stft, self.adaptation, self.inference, self.gain = stft, adaptation, inference, gain
-        self.strength = Strength(max_attenuation)
+        self.upper_band, self.links = upper_band, ChannelLinks(stft)
+        self.strength = Strength(max_attenuation, *fade or ())
         self.fused = False
         """Whether tensors go through ``torch.compile``."""
 
     @property
-    def parts(self) -> tuple[Adaptation, Inference, GainRule]:
+    def parts(self) -> list[torch.nn.Module]:
         """The stages between analysis and synthesis."""
-        return self.adaptation, self.inference, self.gain
+        stages = self.adaptation, self.inference, self.gain, self.upper_band, self.links
+        return [stage for stage in stages if stage is not None]
 
     @property
     def context(self) -> float:
@@ -90,23 +100,60 @@ class Enhancer(torch.nn.Module):
             first, stop = max(start - margin, 0), min(start + step, length)
             yield Span(slice(first, min(stop + margin, length)), slice(start - first, stop - first))
 
-    def clip_frames(self, job: Job, like: Array) -> Frames | None:
-        """Analyse the job's noise-only clip, if it has one, into arrays of the kind of ``like``."""
-        if job.noise is None:
-            return None
-        clip = like_recording(job.noise, like)
-        frames = self.stft.analyse(clip, self.stft.hop(job.sample_rate))[1]
-        if (frames.not_silent.sum(-2) < 2).any():
-            raise InputError("The noise clip is silent or too short: give at least 50 ms of noise.")
-        return frames
+    def analyse(self, samples: Array, hop: int, padded: bool = True) -> tuple[tuple, tuple]:
+        """Return the spectra and the ``Frames`` of each channel of ``[..., samples, channels]``."""
+        phase_bins = getattr(self.gain, "phase_bins", 0)
+        if samples.shape[-1] > 1 and not phase_bins:
+            phase_bins = self.links.phase_bins
+        options = hop, padded, phase_bins, self.upper_band is not None
+        channels = (self.stft.analyse(channel, *options) for channel in channels_of(samples))
+        spectra, frames = zip(*channels, strict=True)
+        return spectra, frames
 
-    def gains(
-        self, frames: Frames, timeline: Timeline, strength: Strength, clip: Frames | None
-    ) -> Array:
-        """Run the stages between analysis and synthesis."""
+    def clip_frames(self, job: Job, like: Array) -> Sequence[Frames | None]:
+        """Analyse the job's noise-only clip, if it has one, for each channel of ``like``."""
+        if (noise := job.noise) is None:
+            return [None] * like.shape[-1]
+        if noise.shape[1] != like.shape[-1]:  # Each channel then gets the mean power of them all.
+            noise = noise.T.reshape(-1, 1)
+        clips = self.analyse(like_recording(noise, like), self.stft.hop(job.sample_rate))[1]
+        if all((clip.not_silent.sum(-2) < 2).any() for clip in clips):
+            raise InputError("The noise clip is silent or too short: give at least 50 ms of noise.")
+        return clips * (like.shape[-1] // len(clips))
+
+    def scene(self, frames: Frames, timeline: Timeline, clip: Frames | None = None) -> Scene:
+        """Run the adaptation on one channel."""
         scene = self.adaptation(frames, timeline, clip)
+        if frames.upper is None:
+            return scene
+        upper = self.adaptation(frames.upper, timeline.within("upper"), clip and clip.upper)
+        return scene._replace(upper=upper)
+
+    def change(
+        self, frames: Frames, scene: Scene, timeline: Timeline, strength: Strength
+    ) -> Change:
+        """Run the stages after the adaptation on one channel."""
         belief = self.inference(frames, scene, timeline, self.gain.moment)
-        return self.gain(belief, scene, timeline, strength)
+        change = self.gain(belief, scene, timeline, strength)
+        change = change if isinstance(change, Change) else Change(change)
+        if self.upper_band is None or frames.upper is None:
+            return change
+        upper = self.upper_band(frames, scene, timeline.within("upper"), strength, change.gain)
+        return change._replace(gain=join(change.gain, upper))
+
+    def changes(
+        self,
+        channels: Sequence[Frames],
+        timelines: Sequence[Timeline],
+        strength: Strength,
+        clips: Sequence[Frames | None],
+    ) -> Sequence[Change]:
+        """Run all the stages between analysis and synthesis."""
+        changes = [
+            self.change(frames, self.scene(frames, timeline, clip), timeline, strength)
+            for frames, timeline, clip in zip(channels, timelines, clips, strict=True)
+        ]
+        return self.links(channels, timelines, changes) if len(changes) > 1 else changes
 
     def enhance_span(self, samples: Any, job: Job) -> Any:
         """Enhance ``[samples, channels]`` or ``[batch, samples, channels]`` in one piece.
@@ -116,10 +163,17 @@ class Enhancer(torch.nn.Module):
         if job.strength.max_attenuation == 0:
             return samples
         hop = self.stft.hop(job.sample_rate)
-        spectra, frames = self.stft.analyse(samples, hop)
-        timeline = Timeline(frames.not_silent, self.stft.frame_rate)
-        gain = self.gains(frames, timeline, job.strength, self.clip_frames(job, samples))
-        return keep_padding(self.stft.synthesise(samples, spectra, gain, hop), samples)
+        spectra, channels = self.analyse(samples, hop)
+        timelines = [Timeline(frames.not_silent, self.stft.frame_rate) for frames in channels]
+        changes = self.changes(channels, timelines, job.strength, self.clip_frames(job, samples))
+        return keep_padding(self.synthesise(samples, spectra, changes, hop), samples)
+
+    def synthesise(
+        self, base: Array, spectra: tuple, changes: Sequence[Change], hop: int, padded: bool = True
+    ) -> Array:
+        """Make each channel's change, as ``Stft.synthesise`` does."""
+        channels = zip(channels_of(base), spectra, changes, strict=True)
+        return stack_columns([self.stft.synthesise(*channel, hop, padded) for channel in channels])
 
     def forward(self, batch: torch.Tensor, job: Job, by_torch: bool = False) -> torch.Tensor:
         """Return the enhanced ``[batch, samples, channels]``; ``by_torch`` even on the CPU."""

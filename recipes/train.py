@@ -15,7 +15,7 @@ import torch
 from speechbrain.utils import distributed
 from speechbrain.utils.run_opts import RunOptions
 
-from mixmax_sb.config.document import Document, listed
+from mixmax_sb.config.document import listed
 from mixmax_sb.config.hparams import Hparams
 from mixmax_sb.corpora.recordings import read_recordings
 from mixmax_sb.errors import InputError
@@ -24,16 +24,17 @@ from mixmax_sb.runs.launch import launch
 from mixmax_sb.runs.processes import rank_and_size
 from mixmax_sb.training.data import Split, split, summarise
 from mixmax_sb.training.gmm_phase import GmmPhase, SpeechBatches
-from mixmax_sb.training.gradient_phase import GradientPhase, MixtureBatches
-from mixmax_sb.training.model_folder import save_folder, start_from
+from mixmax_sb.training.gradient_phase import GradientPhase
+from mixmax_sb.training.mixture_batches import MixtureBatches
+from mixmax_sb.training.model_folder import first_system, save_folder, start_from
 from mixmax_sb.training.plots import plot_components, plot_histories
 from mixmax_sb.training.resuming import begin_or_resume
 
 logger = logging.getLogger(__name__)
 
 
-def prepare_data(hparams: Hparams) -> tuple[Split, Split]:
-    """List the speech and the noise, and hold out speakers and noise recordings."""
+def prepare_data(hparams: Hparams) -> tuple[Split, Split, Split]:
+    """List the speech, the noise and the rooms, and hold out speakers and noise recordings."""
     root, share, seed = hparams["data_root"], hparams["valid_share"], hparams["seed"]
     speech = [hparams["corpus"](source, root) for source in listed(hparams.data("speech"))]
     if not any(recording.seconds for recording in chain(*speech)):
@@ -42,14 +43,17 @@ def prepare_data(hparams: Hparams) -> tuple[Split, Split]:
         [recording._replace(speaker=recording.id) for recording in read_recordings(source, root)]
         for source in listed(hparams.get("noise"))
     ]
-    return split(speech, share, seed), split(noise, share, seed)
+    rooms = [read_recordings(source, root) for source in listed(hparams.get("rooms"))]
+    return split(speech, share, seed), split(noise, share, seed), split(rooms, share, seed)
 
 
 def train(hparams: Hparams, run_opts: RunOptions) -> Path:
     """Train, or resume. Return the model's folder."""
     # Build the system from its own YAML.
     torch.manual_seed(hparams["seed"])
-    system = Document.find(hparams["system"], "systems").change(hparams["settings"])
+    system = first_system(hparams["system"], hparams.get("start_from", "")).change(
+        hparams["settings"]
+    )
     stages = system.build()
     enhancer, gmm = stages["enhancer"].eval(), stages.get("gmm")
     descends = bool(list(enhancer.parameters())) and hparams.get("gradient_epochs", 0) > 0
@@ -59,8 +63,8 @@ def train(hparams: Hparams, run_opts: RunOptions) -> Path:
 
     # Prepare the data and the experiment's folder.
     folder = output_folder(hparams, run_opts)
-    speech, noise = prepare_data(hparams)
-    data = summarise(speech=speech, noise=noise)
+    speech, noise, rooms = prepare_data(hparams)
+    data = summarise(speech=speech, noise=noise, rooms=rooms)
     begin_or_resume(folder, hparams, system, data, last_phase="gradient" if descends else "em")
     sb.create_experiment_directory(folder, save_env_desc=False)
     for name, part in data.items():
@@ -80,7 +84,7 @@ def train(hparams: Hparams, run_opts: RunOptions) -> Path:
         descent = GradientPhase(enhancer, hparams, run_opts, folder / "gradient")
         train_set, valid_set = (
             MixtureBatches(hparams["mixer"](enhancer.stft, *sources), enhancer, hparams, training)
-            for *sources, training in zip(speech, noise, (True, False), strict=True)
+            for *sources, training in zip(speech, noise, rooms, (True, False), strict=True)
         )
         histories["Gradient descent: loss"] = descent.run(train_set, valid_set)
         seconds += descent.history.seconds

@@ -66,9 +66,10 @@ def test_the_state_is_kept_by_name_whatever_the_order_of_the_calls():
 
 def test_a_stream_is_what_training_computes_by_torch(model):
     enhancer, audio = model.enhancer, noisy()[..., None]
-    spectra, frames = enhancer.stft.analyse(audio, 256)
-    gain = enhancer.gains(frames, CausalTimeline(frames.not_silent, 62.5), enhancer.strength, None)
-    expected = enhancer.stft.synthesise(audio, spectra, gain, 256)
+    spectra, channels = enhancer.analyse(audio, 256)
+    timeline = CausalTimeline(channels[0].not_silent, 62.5)
+    changes = enhancer.changes(channels, [timeline], enhancer.strength, [None])
+    expected = enhancer.synthesise(audio, spectra, changes, 256)
     assert torch.allclose(streamed(model, audio, 320), expected, atol=1e-4)
 
 

@@ -26,20 +26,23 @@ learning_rate: 0.03
 max_grad_norm: 1.0
 snr_weight: 0.055
 envelope_weight: 0.5
+disturbance_weight: 1.0
+spectral_weight: 0.0
 
-# Made with the system's stft. Any module of (gains, powers) will do.
+# Made with the system's stft. Any module of (enhanced, clean, noisy, rate) will do.
 loss: !name:mixmax_sb.training.loss.EnhancementLoss
     snr_weight: !ref <snr_weight>
     envelope_weight: !ref <envelope_weight>
+    disturbance_weight: !ref <disturbance_weight>
+    spectral_weight: !ref <spectral_weight>
 
 # A parameter goes to the first that selects it. Muon trains a network's matrices in fewer steps.
 optimizers:
     muon:
         select: !name:mixmax_sb.training.gradient_phase.is_matrix
-        opt_class: !name:torch.optim.Muon
+        opt_class: !name:mixmax_sb.training.muon.Muon
             lr: !ref <learning_rate>
             weight_decay: 0.03
-            adjust_lr_fn: match_rms_adamw
     adam:
         opt_class: !name:torch.optim.Adam
             lr: !ref <learning_rate>
@@ -52,18 +55,26 @@ scheduler: !name:torch.optim.lr_scheduler.LambdaLR
         warm_up_steps: 50
         decay_share: 0.6
 
-# Made with the system's stft and the segments of speech and of noise.
-mixer: !name:mixmax_sb.training.mixtures.Mixer
+causal_share: 0.33  # of the batches, which train the corrections for streams
+estimator_shares: {}  # of the batches that go through other estimators than the system's
+
+# Made with the system's stft and the segments of speech, noise and rooms. neural.yaml explains it.
+mixer: !name:mixmax_sb.training.mixing.mixer.Mixer
     frames: 256
-    noises: {steady: 2.0, restless: 1.5, tonal: 0.6, events: 0.5, babble: 2.5}  # weights
-    snr: [-3, 20]  # dB
+    voices: {adult: 1}
+    noises: {steady: 2.0, restless: 1.5, tonal: 0.6, events: 0.5, babble: 2.5}
+    snr: [-3, 20]
     high_snr: [18, 34]
-    level: [-50, -10]  # dB of full scale
+    level: [-50, -10]
     chances:
         clean: 0.04
         high_snr: 0.1
         noise_only: 0.025
-        room: 0.15
-        band_limited: 0.22
+        second_noise: 0.5
+        steady_bed: 0.5
+        rumble: 0.35
+        noise_changes: 0.07
+        band_limited: 0.12
         clipped: 0.03
         digital_silence: 0.05
+        half_rate: 0.1

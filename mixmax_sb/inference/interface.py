@@ -67,6 +67,8 @@ class MixMaxEnhancement(Pretrained):
     """
 
     MODULES_NEEDED = ("enhancer",)
+    system: Document
+    """The YAML that ``from_hparams`` read, with its overrides."""
 
     @classmethod
     def from_hparams(
@@ -119,7 +121,7 @@ class MixMaxEnhancement(Pretrained):
                 f"{path} is not a mixmax_sb model: it needs an enhancer and a pretrainer."
             )
         with document.naming_faults():
-            return super().from_hparams(
+            model = super().from_hparams(
                 source,
                 hparams_file,
                 overrides=document.overrides(),
@@ -128,6 +130,9 @@ class MixMaxEnhancement(Pretrained):
                 **fetching,
                 **kwargs,
             )
+        if model is not None:  # as it is with download_only
+            model.system = document
+        return model
 
     def _compile(self) -> None:
         """With the run option ``compile``, fuse each formula where torch runs them."""

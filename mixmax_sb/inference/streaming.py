@@ -1,6 +1,7 @@
 """The same stages, chunk by chunk, with statistics from the past alone."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,10 @@ import torch
 from mixmax_sb.enhancer import Enhancer, Job
 from mixmax_sb.errors import InputError
 from mixmax_sb.inference.batches import as_batch
-from mixmax_sb.kernels.arrays import Array
 from mixmax_sb.kernels.memory import MAX_CHUNK_FRAMES, Memory
 from mixmax_sb.kernels.tape import Tape
 from mixmax_sb.limits import check_format, check_samples
-from mixmax_sb.stages.base import Frames, may_replay
+from mixmax_sb.stages.base import Change, Frames, may_replay
 from mixmax_sb.stages.timeline import MAX_SECONDS, CausalTimeline, window_rows
 
 _TAPED_FRAMES = 4  # For more at a time, the Python between the loops costs little.
@@ -30,44 +30,46 @@ class Stream:
         The last hop of output, to which the next frame has yet to be added.
     lead_in : int
         The samples of output still to drop: the first frame starts a hop before the recording.
-    memory : Memory
-        What the stages keep, by name.
+    memories : list of Memory
+        What the stages keep of each channel, by name.
     """
 
     def __init__(self, enhancer: Enhancer, job: Job, channels: int) -> None:
         self.enhancer, self.stft, self.job = enhancer, enhancer.stft, job
         self.hop = self.lead_in = enhancer.stft.hop(job.sample_rate)
         self.waiting = self.overlap = np.zeros((self.hop, channels), np.float32)
-        self.clip = enhancer.clip_frames(job, self.waiting)
-        self.memory = Memory(window_rows(MAX_SECONDS, self.stft.frame_rate))
+        self.clips = enhancer.clip_frames(job, self.waiting)
+        longest = window_rows(MAX_SECONDS, self.stft.frame_rate)
+        self.memories = [Memory(longest) for _ in range(channels)]
         self.taped_frames = _TAPED_FRAMES if may_replay(enhancer) else 0
         self.tapes: dict[int, Tape] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "tapes": {}}
 
-    def _gains(self, frames: Frames) -> Array:
-        self.memory.advance(frames.not_silent)
-        if tape := self.tapes.get(count := len(frames.not_silent)):
-            return tape.replay(frames.power)
+    def _compute(self, channels: Sequence[Frames]) -> Sequence[Change]:
+        timelines = [
+            CausalTimeline(frames.not_silent, self.stft.frame_rate, memory)
+            for frames, memory in zip(channels, self.memories, strict=True)
+        ]
+        return self.enhancer.changes(channels, timelines, self.job.strength, self.clips)
 
-        def gains(power: Array) -> Array:
-            timeline = CausalTimeline(frames.not_silent, self.stft.frame_rate, self.memory)
-            own = frames._replace(power=power)
-            return self.enhancer.gains(own, timeline, self.job.strength, self.clip)
-
+    def _changes(self, channels: tuple[Frames, ...]) -> Sequence[Change]:
+        for frames, memory in zip(channels, self.memories, strict=True):
+            memory.advance(frames.not_silent)
+        if tape := self.tapes.get(count := len(channels[0].not_silent)):
+            return tape.replay(channels)
         if count > self.taped_frames:
-            return gains(frames.power)
-        self.tapes[count] = Tape(gains, frames.power)
+            return self._compute(channels)
+        self.tapes[count] = Tape(self._compute, channels)
         return self.tapes[count].result
 
     def _run(self, samples: np.ndarray) -> np.ndarray:
         """Enhance the whole frames of ``samples``, and return all their hops but the last."""
-        stft, hop = self.stft, self.hop
-        spectra, frames = stft.analyse(samples, hop, padded=False)
-        gain = self._gains(frames)
+        enhancer, hop = self.enhancer, self.hop
+        spectra, channels = enhancer.analyse(samples, hop, padded=False)
         base = np.concatenate([self.overlap, samples[hop:]])
-        out = np.asarray(stft.synthesise(base, spectra, gain, hop, padded=False))
+        out: Any = enhancer.synthesise(base, spectra, self._changes(channels), hop, padded=False)
         self.overlap = out[-hop:]
         return out[:-hop]
 

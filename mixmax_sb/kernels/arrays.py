@@ -84,7 +84,12 @@ def full_like(x: Array, value: float) -> Array:
 
 def stack_columns(columns: Sequence[Array]) -> Array:
     """Join arrays along a new last axis."""
-    return _library(columns[0]).stack(columns, -1)
+    return _library(columns[0]).stack(columns, -1) if len(columns) > 1 else columns[0][..., None]
+
+
+def channels_of(samples: Buffer) -> list[Array]:
+    """Return each channel of ``[..., samples, channels]``."""
+    return [samples[..., index] for index in range(samples.shape[-1])]
 
 
 def hold(x: Buffer, frames: int) -> Buffer:

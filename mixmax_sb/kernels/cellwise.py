@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeAlias, overload
 
 import numpy as np
@@ -16,21 +16,32 @@ from mixmax_sb.kernels.templates import cellwise_loop, log_likelihood_loop, mixt
 Formula: TypeAlias = Callable[..., Any]
 
 _MAX_CELLS = 1 << 25  # at a time in torch, where each step of a formula makes a new tensor
-_fusing = ContextVar("fusing", default=False)
+_compiler: ContextVar[Any] = ContextVar("compiler", default=None)
 
 
 @contextmanager
-def fusion(enabled: bool) -> Iterator[None]:
-    """Within the block, run formulas on tensors through ``torch.compile``."""
-    token = _fusing.set(enabled)
+def fusion(enabled: bool, fixed_shapes: bool = False) -> Iterator[None]:
+    """Within the block, run formulas on tensors through ``torch.compile``.
+
+    With ``fixed_shapes``, each of a few shapes gets code of its own, which is faster.
+    """
+    token = _compiler.set(enabled and partial(_compile, dynamic=False if fixed_shapes else None))
     try:
         yield
     finally:
-        _fusing.reset(token)
+        _compiler.reset(token)
+
+
+_compile = cache(torch.compile)
+
+
+def fused(function: Formula) -> Formula:
+    """Return a function of tensors, through ``torch.compile`` if ``fusion`` is on."""
+    return compiler(function) if (compiler := _compiler.get()) else function
 
 
 @cache
-def _on_tensors(formula: Formula, pick: tuple[int, ...], fused: bool) -> Any:
+def _on_tensors(formula: Formula, pick: tuple[int, ...]) -> Formula:
     def apply(*arguments: Value) -> list[Value]:
         results = formula(*arguments)
         if not isinstance(results, tuple):
@@ -39,7 +50,7 @@ def _on_tensors(formula: Formula, pick: tuple[int, ...], fused: bool) -> Any:
 
     # torch.compile keeps a few graphs per code object, so each formula needs its own.
     apply.__code__ = apply.__code__.replace(co_name=formula.__name__)
-    return torch.compile(apply) if fused else apply
+    return apply
 
 
 def picked(formula: Formula, pick: tuple[int, ...], first: Buffer, *others: Value) -> list[Array]:
@@ -50,7 +61,7 @@ def picked(formula: Formula, pick: tuple[int, ...], first: Buffer, *others: Valu
         run(loop, first, *others, *outputs)
         return outputs
     held = [hold(other, first.shape[-2]) for other in others]
-    return _on_tensors(formula, pick, _fusing.get())(first, *held)
+    return fused(_on_tensors(formula, pick))(first, *held)
 
 
 @overload
@@ -122,7 +133,7 @@ def _by_component(
 ) -> Iterator[tuple[slice, Buffer]]:
     """Yield groups of components, and their ``[..., frames, components, bins]`` moments."""
     y, *noise = (hold(x, y.shape[-2]).unsqueeze(-2) for x in (y, *noise))
-    apply, step = _on_tensors(formula, pick, _fusing.get()), max(1, _MAX_CELLS // y.numel())
+    apply, step = fused(_on_tensors(formula, pick)), max(1, _MAX_CELLS // y.numel())
     for start in range(0, len(speech[0]), step):
         group = slice(start, start + step)
         yield group, apply(y, speech[0][group], speech[1][group], *noise)

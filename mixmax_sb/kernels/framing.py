@@ -1,9 +1,11 @@
-"""Half-overlapping frames: from samples to spectra and back.
+"""Half-overlapping frames of one channel: from samples to spectra and back.
 
-Samples are ``[samples, channels]`` in numpy and ``[batch, samples, channels]`` in torch. Spectra
-are ``[..., channels, frames, bins]``. Frame ``t`` covers hops ``t + start`` and ``t + start + 1``,
-with zeros outside the samples.
+Samples are ``[samples]`` in numpy and ``[batch, samples]`` in torch. Frame ``t`` covers hops
+``t + start`` and ``t + start + 1``, with zeros outside the samples. Spectra are a complex tensor,
+or a list of numpy arrays that each fit the cache.
 """
+
+from collections.abc import Sequence
 
 import numpy as np
 import scipy.fft
@@ -18,6 +20,7 @@ TINY_POWER = 1e-20
 _TILE = 1 << 16  # samples transformed at a time, so that they stay in the cache
 _EDGE = 16  # zeros in a row that mark digital silence
 _FAINTEST = np.float32(1e-15)  # under it, a sample counts as zero: its square would be denormal
+_TINY = np.float32(TINY_POWER)
 
 
 @compiled
@@ -34,71 +37,89 @@ def _cut(samples: Buffer, window: Buffer, start: int, not_silent: Buffer) -> Buf
         for i in range(_EDGE):
             head |= out[t, 1 + i] != 0.0
             tail |= out[t, size - 1 - i] != 0.0
-        if head and tail:
-            not_silent[t, 0] = 1.0
+        not_silent[t, 0] = head and tail
     return out
 
 
 @compiled
-def _add_power(parts: Buffer, scale: float, power: Buffer) -> None:
-    factor = np.float32(scale)
-    for t in range(len(parts)):
-        for f in range(min(power.shape[1], parts.shape[1] // 2)):
-            power[t, f] += factor * (parts[t, 2 * f] ** 2 + parts[t, 2 * f + 1] ** 2)
+def _power(pairs: Buffer, first: int, scale: float, out: Buffer) -> None:
+    factor, count = np.float32(scale), min(out.shape[1], pairs.shape[1] // 2 - first)
+    for t in range(len(pairs)):
+        source, row = pairs[t, 2 * first :], out[t]
+        for f in range(count):
+            row[f] = _TINY + factor * (source[2 * f] ** 2 + source[2 * f + 1] ** 2)
+        row[count:] = _TINY
 
 
-def _tiles(frames: int, size: int) -> range:
-    return range(0, frames, max(1, _TILE // size))
+def _fit(x: torch.Tensor, bins: int) -> torch.Tensor:
+    """Cut the last axis to that size, or fill it up with zeros."""
+    return functional.pad(x, (0, bins - x.shape[-1]))
 
 
-def _analyse_tensor(
-    samples: Buffer, window: Buffer, start: int, frames: int, bins: int, scale: float
-) -> tuple[Array, Array, Array]:
-    hop = len(window) // 2
-    padded = functional.pad(
-        samples.mT, (-start * hop, (frames + start + 1) * hop - samples.shape[1])
-    )
-    cut = padded.unfold(-1, 2 * hop, hop)
-    spectra = torch.fft.rfft(cut * window)
-    power = torch.view_as_real(spectra[..., :bins]).square().sum(-1).mean(1) * scale
-    ends = cut[..., 1 : _EDGE + 1], cut[..., -_EDGE:]
-    head, tail = ((end.abs() > float(_FAINTEST)).any(-1, keepdim=True) for end in ends)
-    power = functional.pad(power, (0, bins - power.shape[-1])) + TINY_POWER
-    return spectra, power, (head & tail).any(1).to(power)
+def _tiles(spectra: Sequence[np.ndarray]) -> list[tuple[slice, np.ndarray]]:
+    """Return each tile's frames, and its real and imaginary parts by turns."""
+    step = len(spectra[0])
+    return [(slice(i * step, (i + 1) * step), x.view(np.float32)) for i, x in enumerate(spectra)]
+
+
+def power(spectra: Buffer, first: int, bins: int, scale: float) -> Array:
+    """Return ``scale`` times the power of ``bins`` bins from ``first`` on; 0 past the last."""
+    if not isinstance(spectra, list):
+        own = spectra[..., first : first + bins]
+        return _fit(own.real.square() + own.imag.square(), bins) * scale + TINY_POWER
+    out = np.empty((sum(map(len, spectra)), bins), np.float32)
+    for rows, pairs in _tiles(spectra):
+        _power(pairs, first, scale, out[rows])
+    return out
+
+
+@compiled
+def _split(pairs: Buffer, real: Buffer, imaginary: Buffer) -> None:
+    for t in range(len(pairs)):
+        for f in range(min(real.shape[1], pairs.shape[1] // 2)):
+            real[t, f], imaginary[t, f] = pairs[t, 2 * f], pairs[t, 2 * f + 1]
+
+
+def parts(spectra: Buffer, bins: int) -> tuple[Array, Array]:
+    """Return the real and the imaginary parts of the lowest bins."""
+    if not isinstance(spectra, list):
+        return _fit(spectra.real, bins), _fit(spectra.imag, bins)
+    real, imaginary = np.zeros((2, sum(map(len, spectra)), bins), np.float32)
+    for rows, pairs in _tiles(spectra):
+        _split(pairs, real[rows], imaginary[rows])
+    return real, imaginary
 
 
 def analyse(
     samples: Buffer, window: Buffer, start: int, frames: int, bins: int, scale: float
 ) -> tuple[Buffer, Array, Array]:
-    """Return the spectra, their power and which frames are not silent.
+    """Return the spectra, the ``power`` of the lowest bins, and which frames are not silent.
 
-    The power, ``[..., frames, bins]``, is ``scale`` times the mean over the channels. The last
-    result, ``[..., frames, 1]``, is 0 where a frame begins or ends in digital silence.
+    The last, ``[..., frames, 1]``, is 0 where a frame begins or ends in digital silence.
     """
+    hop = len(window) // 2
     if not on_loops(samples):
-        return _analyse_tensor(samples, window, start, frames, bins, scale)
-    size, channels = len(window), samples.shape[-1]
-    power, not_silent = np.empty((frames, bins), np.float32), np.zeros((frames, 1), np.float32)
-    spectra, tiles = [], _tiles(frames, size)
-    for channel in range(channels):
-        signal = np.ascontiguousarray(samples[:, channel])
-        for t in tiles:
-            rows = slice(t, t + tiles.step)
-            spectra.append(scipy.fft.rfft(_cut(signal, window, start + t, not_silent[rows])))
-            if channel == 0:
-                power[rows] = TINY_POWER
-            _add_power(spectra[-1].view(np.float32), scale / channels, power[rows])
-    return spectra, power, not_silent
+        margins = -start * hop, (frames + start + 1) * hop - samples.shape[1]
+        cut = functional.pad(samples, margins).unfold(-1, 2 * hop, hop)
+        whole, ends = torch.fft.rfft(cut * window), (cut[..., 1 : _EDGE + 1], cut[..., -_EDGE:])
+        head, tail = ((end.abs() > float(_FAINTEST)).any(-1, keepdim=True) for end in ends)
+        return whole, power(whole, 0, bins, scale), (head & tail).to(samples)
+    out, not_silent = np.empty((frames, bins), np.float32), np.empty((frames, 1), np.float32)
+    spectra, samples, step = [], np.ascontiguousarray(samples), max(1, _TILE // len(window))
+    for t in range(0, frames, step):
+        spectra.append(scipy.fft.rfft(_cut(samples, window, start + t, not_silent[t : t + step])))
+        _power(spectra[-1].view(np.float32), 0, scale, out[t : t + step])
+    return spectra, out, not_silent
 
 
 @compiled
-def _weigh(parts: Buffer, gain: Buffer, top: int) -> None:
+def _weigh(pairs: Buffer, gain: Buffer, top: int) -> None:
     bins = gain.shape[1]
-    for t in range(len(parts)):
-        for f in range(min(bins, parts.shape[1] // 2)):
-            parts[t, 2 * f] *= gain[t, f] - 1.0
-            parts[t, 2 * f + 1] *= gain[t, f] - 1.0
-        above = parts[t, 2 * bins :]
+    for t in range(len(pairs)):
+        for f in range(min(bins, pairs.shape[1] // 2)):
+            pairs[t, 2 * f] *= gain[t, f] - 1.0
+            pairs[t, 2 * f + 1] *= gain[t, f] - 1.0
+        above = pairs[t, 2 * bins :]
         if len(above):
             total = 0.0
             for f in range(top, bins):
@@ -106,6 +127,14 @@ def _weigh(parts: Buffer, gain: Buffer, top: int) -> None:
             change = total / np.float32(bins - top) - 1.0
             for i in range(len(above)):
                 above[i] *= change
+
+
+@compiled
+def _add(pairs: Buffer, real: Buffer, imaginary: Buffer) -> None:
+    for t in range(len(pairs)):
+        for f in range(min(real.shape[1], pairs.shape[1] // 2)):
+            pairs[t, 2 * f] += real[t, f]
+            pairs[t, 2 * f + 1] += imaginary[t, f]
 
 
 @compiled
@@ -119,26 +148,33 @@ def _overlap_add(frames: Buffer, window: Buffer, start: int, out: Buffer) -> Non
             target[i] += row[i] * taper[i]
 
 
-def synthesise(base: Buffer, spectra: Buffer, gain: Buffer, window: Buffer, start: int) -> Array:
-    """Return ``base`` plus the change that ``gain`` makes to the signal of ``spectra``.
+def synthesise(
+    base: Buffer, spectra: Buffer, gain: Buffer, added: Buffer, window: Buffer, start: int
+) -> Array:
+    """Return ``base`` plus the change that a gain, and any ``added`` parts, make to ``spectra``.
 
-    Adding the change, rather than the result, keeps a gain of 1 exact.
-    Bins above those of ``gain`` take the mean gain of its top quarter. Numpy spectra are used up.
+    Adding the change, rather than the result, keeps a gain of 1 exact. Bins above those of
+    ``gain`` take the mean gain of its top quarter. Numpy spectra are used up.
     """
-    size, (frames, bins) = len(window), gain.shape[-2:]
-    hop, top = size // 2, bins * 3 // 4
+    bins, hop = gain.shape[-1], len(window) // 2
+    top = bins * 3 // 4
     if not on_loops(base):
-        above = gain[..., top:].mean(-1, keepdim=True).expand(-1, -1, max(0, hop + 1 - bins))
-        change = torch.cat([gain[..., : hop + 1], above], -1) - 1
-        cut = torch.fft.irfft(spectra * change[:, None]) * window
-        first, second = cut[..., :hop].flatten(2), cut[..., hop:].flatten(2)
-        added = functional.pad(first, (0, hop)) + functional.pad(second, (hop, 0))
-        return base + added[..., -start * hop :][..., : base.shape[1]].mT
+        if hop >= bins:
+            above = gain[..., top:].mean(-1, keepdim=True)
+            gain = torch.cat([gain, above.expand(-1, -1, hop + 1 - bins)], -1)
+        factor = gain[..., : hop + 1] - 1
+        change = [part * factor for part in (spectra.real, spectra.imag)]
+        if added:
+            change = [x + _fit(more, hop + 1) for x, more in zip(change, added, strict=True)]
+        first, second = (torch.fft.irfft(torch.complex(*change)) * window).chunk(2, -1)
+        joined = functional.pad(first.flatten(1), (0, hop))
+        joined = joined + functional.pad(second.flatten(1), (hop, 0))
+        return base + joined[:, -start * hop :][:, : base.shape[1]]
 
-    out, tiles, pending = base.T.copy(), _tiles(frames, size), iter(spectra)
-    for signal in out:
-        for t in tiles:
-            spectrum = next(pending)
-            _weigh(spectrum.view(np.float32), gain[t : t + tiles.step], top)
-            _overlap_add(scipy.fft.irfft(spectrum), window, start + t, signal)
-    return out.T
+    out = base.copy()
+    for rows, pairs in _tiles(spectra):
+        _weigh(pairs, gain[rows], top)
+        if added:
+            _add(pairs, added[0][rows], added[1][rows])
+        _overlap_add(scipy.fft.irfft(pairs.view(np.complex64)), window, start + rows.start, out)
+    return out

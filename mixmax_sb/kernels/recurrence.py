@@ -20,6 +20,8 @@ class Gru(NamedTuple):
     input_bias: Buffer
     recurrent_weights: Matrix
     recurrent_bias: Buffer
+    backward: bool = False
+    """Whether it runs from the last frame that is not silent to the first, skipping padding."""
 
 
 @formula
@@ -37,10 +39,17 @@ def _recur(
     spans: Buffer,
     bias: Buffer,
     state: Buffer,
+    backward: bool,
+    not_silent: Buffer,
     out: Buffer,
 ) -> None:
     units, from_state = state.shape[1], np.empty((1, len(bias)), np.float32)
-    for t in range(len(x)):
+    frames = len(x)
+    while backward and frames and not not_silent[frames - 1, 0]:
+        frames -= 1
+        out[frames] = x[frames]
+    for step in range(frames):
+        t = frames - 1 - step if backward else step
         product(state, values, spans, from_state)
         for i in range(0, units, lanes.WIDE):
             j, k = units + i, 2 * units + i
@@ -53,17 +62,27 @@ def _recur(
             lanes.store(out, t, i, new + lanes.load(x, t, i, new))
 
 
-def residual_gru(x: Buffer, layer: Gru, state: np.ndarray) -> Array:
+def residual_gru(x: Buffer, layer: Gru, state: np.ndarray, not_silent: Buffer) -> Array:
     """Return ``x`` plus the layer's output.
 
     On numpy arrays it goes on from ``state``, ``[1, units]``, and leaves the last there.
     """
-    input_weights, input_bias, recurrent, bias = layer
+    input_weights, input_bias, recurrent, bias, backward = layer
     if on_loops(x):
         from_input, out = project(x, input_weights), np.empty_like(x)
-        run(_recur, x, from_input, input_bias, recurrent.values, recurrent.spans, bias, state, out)
+        constants = input_bias, recurrent.values, recurrent.spans, bias
+        run(_recur, x, from_input, *constants, state, backward, not_silent, out)
         return out
-    # The function under torch.nn.GRU, on weights that have followed the input's device.
-    weights = [input_weights.values.T, recurrent.values.T, input_bias, bias]
-    start = x.new_zeros(1, len(x), x.shape[2])
-    return x + torch.gru(x, start, weights, True, 1, 0.0, x.requires_grad, False, True)[0]
+
+    def recur(inputs: torch.Tensor) -> torch.Tensor:
+        # The function under torch.nn.GRU, on weights that have followed the input's device.
+        weights = [input_weights.values.T, recurrent.values.T, input_bias, bias]
+        start = x.new_zeros(1, len(x), x.shape[2])
+        return torch.gru(inputs, start, weights, True, 1, 0.0, x.requires_grad, False, True)[0]
+
+    if not backward:
+        return x + recur(x)
+    steps = torch.arange(x.shape[1], device=x.device)[:, None]
+    mirrored = (not_silent * (steps + 1)).amax(1, keepdim=True).long() - 1 - steps
+    order = mirrored.clamp(min=0).expand_as(x)
+    return x + (mirrored >= 0) * recur(x.gather(1, order)).gather(1, order)

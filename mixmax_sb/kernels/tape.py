@@ -3,11 +3,12 @@
 For a frame or two of a stream, that Python takes several times as long as the loops.
 """
 
+import copy
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
-from mixmax_sb.kernels.arrays import Buffer
+from mixmax_sb.kernels.arrays import Buffer, on_loops
 
 _steps: ContextVar[list[tuple[Any, tuple]] | None] = ContextVar("steps", default=None)
 
@@ -19,27 +20,36 @@ def run(loop: Callable[..., None], *arguments: Any) -> None:
         steps.append((loop, arguments))
 
 
+def _arrays(record: Any) -> list[Buffer]:
+    if isinstance(record, tuple):
+        return [array for part in record for array in _arrays(part)]
+    return [record] if on_loops(record) else []
+
+
 class Tape:
-    """One call of ``function`` on ``inputs``. All its work on them must go through ``run``.
+    """One call of ``function`` on a tuple of arrays, or of such tuples.
+
+    All its work on them must go through ``run``.
 
     Attributes
     ----------
-    result : array
-        Of the latest call. The next one overwrites it.
+    result : object
+        Of the latest call. The next one overwrites its arrays.
     """
 
-    def __init__(self, function: Callable[..., Buffer], *inputs: Buffer) -> None:
-        self._inputs = [array.copy() for array in inputs]
+    def __init__(self, function: Callable[[Any], Any], inputs: tuple) -> None:
+        inputs = copy.deepcopy(inputs)
+        self._inputs = _arrays(inputs)
         self._steps: list[tuple[Any, tuple]] = []
         token = _steps.set(self._steps)
         try:
-            self.result = function(*self._inputs)
+            self.result = function(inputs)
         finally:
             _steps.reset(token)
 
-    def replay(self, *inputs: Buffer) -> Buffer:
+    def replay(self, inputs: tuple) -> Any:
         """Return the result for other inputs of the same shapes."""
-        for own, new in zip(self._inputs, inputs, strict=True):
+        for own, new in zip(self._inputs, _arrays(inputs), strict=True):
             own[:] = new
         for loop, arguments in self._steps:
             loop(*arguments)

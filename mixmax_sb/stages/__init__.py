@@ -2,7 +2,9 @@
 
 from mixmax_sb.stages.adaptation import Adaptation, LeadingNoise, LocalAdaptation
 from mixmax_sb.stages.base import Stage
+from mixmax_sb.stages.channels import ChannelLinks
 from mixmax_sb.stages.estimators import Estimator, Max, Multidim, Pla, Vts
+from mixmax_sb.stages.filter_gain import FilterGain
 from mixmax_sb.stages.gain import GainRule, MmseGain, PresenceGain
 from mixmax_sb.stages.gmm import SpeechGmm
 from mixmax_sb.stages.gmm_prior import GmmPrior
@@ -10,11 +12,13 @@ from mixmax_sb.stages.inference import Inference, MixtureInference, PriorInferen
 from mixmax_sb.stages.neural_prior import NeuralPrior
 from mixmax_sb.stages.prior import Prior
 from mixmax_sb.stages.stft import Stft
+from mixmax_sb.stages.upper_band import UpperBand, UpperPrior
 
 __all__ = [  # noqa: RUF022
     "Stage", "Stft", "SpeechGmm",
     "Adaptation", "LeadingNoise", "LocalAdaptation",
     "Inference", "MixtureInference", "PriorInference", "Prior", "GmmPrior", "NeuralPrior",
+    "UpperPrior", "UpperBand", "ChannelLinks",
     "Estimator", "Max", "Multidim", "Pla", "Vts",
-    "GainRule", "MmseGain", "PresenceGain",
+    "GainRule", "MmseGain", "PresenceGain", "FilterGain",
 ]  # fmt: skip

@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 class Frames(NamedTuple):
-    """Analysed audio, on the model's bins."""
+    """One channel of analysed audio, on the model's bins."""
 
     power: Array
     """``[..., frames, bins]``."""
@@ -22,6 +22,12 @@ class Frames(NamedTuple):
     """``[bins]``: 0 above the audio's Nyquist frequency, else 1."""
     bin_hertz: float
     """The distance from one bin to the next."""
+    parts: tuple[Array, ...] = ()
+    """The real and the imaginary parts of the lowest bins, where a stage needs their phase."""
+    upper: Any = None
+    """The ``Frames`` of the band above, where the audio has one and the model looks at it."""
+    lower_gain: Array | None = None
+    """In those frames: the gain that the model's own band was given."""
 
 
 class Gaussian(NamedTuple):
@@ -42,6 +48,17 @@ class Scene(NamedTuple):
     """The power in each bin that the speech model is relative to: level and channel together."""
     snr: Array
     """``[..., 1]``, in dB."""
+    upper: Any = None
+    """The ``Scene`` of ``Frames.upper``."""
+
+
+class Change(NamedTuple):
+    """What to do to one channel's spectra."""
+
+    gain: Array
+    """``[..., frames, bins]``, on the amplitude."""
+    added: tuple[Array, ...] = ()
+    """The real and the imaginary parts of what to add to the lowest bins after that."""
 
 
 class Stage(torch.nn.Module):

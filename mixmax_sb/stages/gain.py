@@ -8,7 +8,7 @@ import torch
 from mixmax_sb.errors import InputError
 from mixmax_sb.kernels.cellwise import cellwise
 from mixmax_sb.maths.primitives import Array, Value, clip, exp, formula, maximum
-from mixmax_sb.stages.base import Scene, Stage, cached
+from mixmax_sb.stages.base import Change, Scene, Stage, cached
 from mixmax_sb.stages.inference import Belief
 from mixmax_sb.stages.stft import Stft
 from mixmax_sb.stages.timeline import Timeline
@@ -29,7 +29,7 @@ class Strength:
         The greatest attenuation in dB. 0 returns the input.
     full_below, none_above : float
         Between these two estimated SNRs, in dB, the attenuation fades to nothing. The defaults
-        leave alone a recording that would be called clean.
+        lie beyond any recording's, so that it never does.
 
     Example
     -------
@@ -38,8 +38,8 @@ class Strength:
     """
 
     max_attenuation: float
-    full_below: float = 25.0
-    none_above: float = 33.0
+    full_below: float = 1000.0
+    none_above: float = 2000.0
 
     def __post_init__(self) -> None:
         if not isinstance(self.max_attenuation, int | float) or not self.max_attenuation >= 0:
@@ -67,11 +67,13 @@ class GainRule(Stage):
 
     moment: str
     """What the rule needs inferred: ``speech`` for E[x], or ``presence`` for P(x > n)."""
+    phase_bins = 0
+    """The bins whose real and imaginary parts it needs in ``Frames.parts``."""
 
     def forward(
         self, belief: Belief, scene: Scene, timeline: Timeline, strength: Strength
-    ) -> Array:
-        """Return the ``[..., frames, bins]`` gain on the amplitude, within ``strength``."""
+    ) -> Array | Change:
+        """Return the ``[..., frames, bins]`` gain on the amplitude, or a whole ``Change``."""
         raise NotImplementedError
 
 
@@ -112,13 +114,21 @@ class PresenceGain(GainRule):
         super().__init__()
         self.smoothing = smoothing
 
+    def floor(self, scene: Scene, timeline: Timeline, strength: Strength) -> Array:
+        """Return the least gain of each frame or block."""
+        fade = strength.log_floor, float(strength.full_below), float(strength.none_above)
+        return cellwise(_floor, timeline.observed_share(_LEARNING_SECONDS), scene.snr, *fade)
+
+    @staticmethod
+    def blend(presence: Array, floor: Array) -> Array:
+        """Return the gain."""
+        return cellwise(_blend, presence, floor)
+
     def forward(
         self, belief: Belief, scene: Scene, timeline: Timeline, strength: Strength
-    ) -> Array:
-        fade = strength.log_floor, float(strength.full_below), float(strength.none_above)
-        observed_share = timeline.observed_share(_LEARNING_SECONDS)
-        floor = cellwise(_floor, observed_share, scene.snr, *fade)
-        return cellwise(_blend, timeline.smooth(belief.value, self.smoothing, "presence"), floor)
+    ) -> Array | Change:
+        presence = timeline.smooth(belief.value, self.smoothing, "presence")
+        return self.blend(presence, self.floor(scene, timeline, strength))
 
 
 @formula

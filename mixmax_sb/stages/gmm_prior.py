@@ -33,7 +33,6 @@ class _Constants(NamedTuple):
     bin_std: Matrix
     component_shift: Matrix
     component_scale: Matrix
-    mean_of_bands: Matrix
     step_gains: tuple[Array, ...]
     spread: Matrix
 
@@ -149,7 +148,6 @@ class GmmPrior(Prior):
             bin_std=Matrix(gmm.variances.sqrt() * (bin_scale @ spread).exp()),
             component_shift=Matrix(noise_shift),
             component_scale=Matrix(noise_scale),
-            mean_of_bands=Matrix(pool.new_full((self.bands, 1), 1 / self.bands)),
             step_gains=tuple(g + c for g, c in zip(_STEP_GAINS, step_gains, strict=True)),
             spread=Matrix(spread),
         )
@@ -173,7 +171,9 @@ class GmmPrior(Prior):
             drift, variance, presence = cellwise(
                 _deviations, first, square, presence, *observed.noise, view.audible
             )
-            activity = project(timeline.blocks(presence, "presence blocks"), own.mean_of_bands)
+            activity = project(
+                timeline.blocks(presence, "presence blocks"), self.mean_of_bands(mean)
+            )
             drift, variance = timeline.blocks(drift, "drifts"), timeline.blocks(variance, "squares")
             shift, scale = cellwise(
                 _update_noise,

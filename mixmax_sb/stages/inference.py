@@ -19,6 +19,18 @@ from mixmax_sb.stages.timeline import Timeline
 _MAX_LOG_SCALE = 2.0  # of a prior's factor on the noise's deviation, so that training stays stable
 
 
+class Evidence(NamedTuple):
+    """What the estimator was given."""
+
+    frames: Frames
+    speech: Array
+    """The mean of the speech's prior."""
+    noise: Array
+    """The mean of the noise's prior."""
+    hidden: Array | None
+    """``Priors.hidden``."""
+
+
 class Belief(NamedTuple):
     """The outcome of the inference, in log power relative to the scene's channel."""
 
@@ -28,6 +40,7 @@ class Belief(NamedTuple):
     """The noisy frames."""
     noise: Array
     """The mean of the noise, free of any lean that training has given the prior."""
+    evidence: Evidence | None = None
 
 
 class Inference(Stage):
@@ -93,14 +106,15 @@ class PriorInference(Inference):
         return self.prior, self.estimator
 
     def forward(self, frames: Frames, scene: Scene, timeline: Timeline, moment: str) -> Belief:
-        speech, shift, scale = self.prior(frames, scene, timeline, self.estimator)
+        speech, shift, scale, hidden = self.prior(frames, scene, timeline, self.estimator)
         noise = noise_mean(scene)
         y, mean, std = cellwise(
             _observe, frames.power, scene.channel, noise, shift, scene.noise_std, scale
         )
         observed = Observation(y, Gaussian(mean, std), frames.below_nyquist)
         axes = self.prior.axes(y) if self.estimator.correlated else None
-        return Belief(self.estimator.expect((moment,), observed, speech, axes)[0], y, noise)
+        [value] = self.estimator.expect((moment,), observed, speech, axes)
+        return Belief(value, y, noise, Evidence(frames, speech.mean, mean, hidden))
 
 
 @formula

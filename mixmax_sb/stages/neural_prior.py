@@ -1,6 +1,8 @@
-"""Each frame's priors from a small causal network."""
+"""Each frame's priors from a small recurrent network."""
 
-from typing import NamedTuple
+from functools import reduce
+from itertools import chain
+from typing import Any, NamedTuple
 
 import torch
 
@@ -8,28 +10,31 @@ from mixmax_sb.errors import InputError
 from mixmax_sb.kernels.cellwise import cellwise
 from mixmax_sb.kernels.linear import Matrix, project
 from mixmax_sb.kernels.recurrence import Gru, residual_gru
-from mixmax_sb.maths.primitives import Array, Value, clip, exp, formula, maximum
+from mixmax_sb.kernels.shifts import join
+from mixmax_sb.maths.primitives import Array, Value, clip, exp, formula, log, maximum
 from mixmax_sb.stages.base import Frames, Gaussian, Scene, cached
 from mixmax_sb.stages.estimators import Estimator
 from mixmax_sb.stages.prior import Prior, Priors
 from mixmax_sb.stages.stft import Stft
 from mixmax_sb.stages.timeline import Timeline
 
-MAX_UNITS = 2048
+MAX_UNITS, MAX_LAYERS = 2048, 8
+_DIRECT_FEATURES = 3  # The outputs see no more than these, the first, directly.
 _NEIGHBOUR_CORRELATION = 0.163
 """Of adjacent log powers of Gaussian noise under a root-Hann window: Li2(1/4) / Li2(1)."""
 # Each feature is held within a range of nepers, and then centred and scaled to about 0 +- 1.
 _SPEECH_RANGE, _SPEECH_CENTRE, _SPEECH_SCALE = (-12.0, 6.0), -2.0, 3.0
 _NOISE_RANGE, _NOISE_CENTRE, _NOISE_SCALE = (-6.0, 12.0), 0.5, 2.0
+_LEVEL_RANGE, _LEVEL_CENTRE, _LEVEL_SCALE = (-16.0, 5.0), -3.0, 3.0
 _LOG_STD_RANGE = -2.0, 3.0  # of the speech, so that training stays stable
 
 
 class _Constants(NamedTuple):
-    inputs: tuple[Matrix, ...]
+    inputs: Matrix
     input_bias: Array
     layers: tuple[Gru, ...]
     heads: tuple[Matrix, ...]
-    direct: tuple[Array, ...]
+    direct: tuple[tuple[Array, ...], ...]
 
 
 @formula
@@ -41,13 +46,22 @@ def _features(y: Value, noise: Value, audible: Value) -> tuple[Value, Value]:
 
 
 @formula
-def _hidden(first: Value, second: Value, bias: Value) -> Value:
-    return maximum(first + second + bias, 0.0)
+def _plain_feature(power: Value, level: Value, audible: Value) -> Value:
+    """The frame against the level around it, which owes nothing to the adaptation."""
+    nepers = clip(log(power / level), _LEVEL_RANGE[0], _LEVEL_RANGE[1])
+    return audible * (nepers - _LEVEL_CENTRE) / _LEVEL_SCALE
 
 
 @formula
-def _output(head: Value, first: Value, second: Value, a: Value, b: Value, bias: Value) -> Value:
-    return head + a * first + b * second + bias
+def _rectified(x: Value, bias: Value) -> Value:
+    return maximum(x + bias, 0.0)
+
+
+@formula
+def _output(
+    head: Value, bias: Value, x: Value, a: Value, y: Value, b: Value, z: Value, c: Value
+) -> Value:
+    return head + a * x + b * y + c * z + bias
 
 
 @formula
@@ -69,6 +83,11 @@ class NeuralPrior(Prior):
         Bands of features and of outputs.
     units, layers : int
         The size of the network.
+    level_seconds : float
+        The network also sees each frame against the level within this reach, so that it can tell
+        where the adaptation is wrong. 0 leaves that out.
+    backward : bool
+        Whether a further layer, before the last, runs backward in time. Streams skip it.
 
     Example
     -------
@@ -79,21 +98,39 @@ class NeuralPrior(Prior):
 
     replayable = True
 
-    def __init__(self, stft: Stft, bands: int = 80, units: int = 160, layers: int = 2) -> None:
-        super().__init__(stft.bins, bands)
-        if not (1 <= units <= MAX_UNITS and 1 <= layers <= 8):
-            raise InputError(f"The network may have 1 to 8 layers of 1 to {MAX_UNITS} units.")
-        self.input = torch.nn.Linear(2 * self.bands, units, bias=False)
+    def __init__(
+        self,
+        stft: Stft,
+        bands: int = 80,
+        units: int = 160,
+        layers: int = 2,
+        level_seconds: float = 0.0,
+        backward: bool = False,
+    ) -> None:
+        bins, features = self.sizes(stft) if level_seconds else (stft.bins, 2)
+        super().__init__(bins, bands)
+        if not (1 <= units <= MAX_UNITS and 1 <= layers <= MAX_LAYERS):
+            raise InputError(
+                f"The network may have 1 to {MAX_LAYERS} layers of 1 to {MAX_UNITS} units."
+            )
+        self.level_seconds = self.context = level_seconds
+        self.input = torch.nn.Linear(features * self.bands, units, bias=False)
         self.input_bias = torch.nn.Parameter(torch.zeros(2, units))  # offline, causal
         self.layers = torch.nn.ModuleList(
             torch.nn.GRU(units, units, batch_first=True) for _ in range(layers)
         )
+        self.backward = torch.nn.GRU(units, units, batch_first=True) if backward else None
         self.head = torch.nn.Linear(units, 4 * self.bands, bias=False)
         self.head.weight.data *= 0.1
-        # Each output also sees its own band's two features, and a bias. At the start speech
-        # lies halfway between the frame and its long-term spectrum, and the noise is the scene's.
-        start = torch.tensor([[1.5, 0, -2.5], [0, 0, 0.7], [0, 0, 0], [0, 0, 0]])
-        self.direct = torch.nn.Parameter(start[:, :, None].repeat(1, 1, self.bands))
+        # Each output also sees its own band's features, and a bias. At the start speech lies
+        # halfway between the frame and its long-term spectrum, and the noise is the scene's.
+        start = torch.zeros(4, min(features, _DIRECT_FEATURES) + 1, self.bands)
+        start[0, 0], start[0, -1], start[1, -1] = _SPEECH_SCALE / 2, -2.5, 0.7
+        self.direct = torch.nn.Parameter(start)
+
+    def sizes(self, stft: Stft) -> tuple[int, int]:
+        """Return the number of its bins, and of the features of each band."""
+        return stft.bins, 3
 
     def subband_correlations(self) -> list[torch.Tensor]:
         """Return what the window alone causes, in subbands of three."""
@@ -103,28 +140,46 @@ class NeuralPrior(Prior):
 
     @cached
     def _constants(self, causal: bool) -> _Constants:
-        weights = (gru.all_weights[0] for gru in self.layers)  # type: ignore[index]
+        def layer(gru: Any, backward: bool = False) -> Gru:
+            inputs, recurrent, input_bias, bias = gru.all_weights[0]
+            return Gru(Matrix(inputs.T), input_bias, Matrix(recurrent.T), bias, backward)
+
+        layers = list(map(layer, self.layers))
+        if self.backward and not causal:
+            layers.insert(-1, layer(self.backward, backward=True))
         return _Constants(
-            tuple(Matrix(half) for half in self.input.weight.T.chunk(2)),
+            Matrix(self.input.weight.T),
             self.input_bias[int(causal)],
-            tuple(Gru(Matrix(w[0].T), w[2], Matrix(w[1].T), w[3]) for w in weights),
+            tuple(layers),
             tuple(Matrix(quarter.T) for quarter in self.head.weight.chunk(4)),
-            tuple(self.direct),
+            tuple(map(tuple, self.direct)),
         )
+
+    def features(self, frames: Frames, scene: Scene, timeline: Timeline) -> list[Array]:
+        """Return the network's inputs, each ``[..., frames, bands]``."""
+        view = self.view(frames, scene)
+        features = cellwise(_features, view.y, view.noise, view.audible)
+        if self.level_seconds:
+            level = timeline.blocks(project(view.power, self.mean_of_bands(view.y)), "level blocks")
+            level = timeline.average(level, self.level_seconds, "level")
+            features.append(cellwise(_plain_feature, view.power, level, view.audible))
+        return features
 
     def forward(
         self, frames: Frames, scene: Scene, timeline: Timeline, estimator: Estimator
     ) -> Priors:
         """Return the priors of every frame."""
         own = self._constants(frames.power, timeline.causal)
-        features = cellwise(_features, *self.view(frames, scene))
-        hidden = cellwise(_hidden, *map(project, features, own.inputs), own.input_bias)
+        features = self.features(frames, scene, timeline)
+        hidden = cellwise(_rectified, project(reduce(join, features), own.inputs), own.input_bias)
         for index, layer in enumerate(own.layers):
-            hidden = residual_gru(hidden, layer, timeline.state(hidden.shape[-1], f"GRU {index}"))
+            state = timeline.state(hidden.shape[-1], f"GRU {index}")
+            hidden = residual_gru(hidden, layer, state, frames.not_silent)
+        outputs = []
+        for head, (*weights, bias) in zip(own.heads, own.direct, strict=True):
+            pairs = [*zip(features, weights, strict=False), (0.0, 0.0)][:_DIRECT_FEATURES]
+            outputs.append(cellwise(_output, project(hidden, head), bias, *chain(*pairs)))
+        mean, log_std, shift, scale = outputs
         spread = self._bands(frames.power, frames.bin_hertz)[0].spread
-        mean, log_std, shift, scale = (
-            cellwise(_output, project(hidden, head), *features, direct[0], direct[1], direct[2])
-            for head, direct in zip(own.heads, own.direct, strict=True)
-        )
         speech = Gaussian(project(mean, spread), project(cellwise(_deviation, log_std), spread))
-        return Priors(speech, project(shift, spread), project(scale, spread))
+        return Priors(speech, project(shift, spread), project(scale, spread), hidden)

@@ -26,6 +26,8 @@ class BandView(NamedTuple):
     noise: Array
     audible: Array
     """1 for a band that holds sound, 0 for one that is empty or above the Nyquist frequency."""
+    power: Array
+    """The mean power of each band itself."""
 
 
 class Priors(NamedTuple):
@@ -36,6 +38,8 @@ class Priors(NamedTuple):
     """To add to the mean of the scene's noise."""
     noise_scale: Array
     """The log of a factor on its deviation."""
+    hidden: Array | None = None
+    """A network's last layer, ``[..., frames, units]``."""
 
 
 @formula
@@ -101,10 +105,16 @@ class Prior(Stage):
         telephone = (bands.pool.values[low:high] > 0).sum(0)[:, None]
         return bands, Matrix(telephone / telephone.sum())
 
+    @cached
+    def mean_of_bands(self) -> Matrix:
+        """Return the matrix that averages the bands."""
+        return Matrix(torch.full((self.bands, 1), 1 / self.bands))
+
     def view(self, frames: Frames, scene: Scene) -> BandView:
         """Pool a recording into the bands."""
         bands, telephone = self._bands(frames.power, frames.bin_hertz)
         noise, channel = project(scene.noise, bands.pool), project(scene.channel, bands.pool)
         level = project(cellwise(_sum, noise, channel), telephone)
-        y = cellwise(relative_log, project(frames.power, bands.pool), channel, 0.0)
-        return BandView(y, *cellwise(_band_scene, noise, channel, level))
+        power = project(frames.power, bands.pool)
+        noise, audible = cellwise(_band_scene, noise, channel, level)
+        return BandView(cellwise(relative_log, power, channel, 0.0), noise, audible, power)

@@ -10,7 +10,7 @@ import torch
 from mixmax_sb.errors import InputError, choose
 from mixmax_sb.kernels import framing
 from mixmax_sb.maths.primitives import Array
-from mixmax_sb.stages.base import Frames, Stage, cached
+from mixmax_sb.stages.base import Change, Frames, Stage, cached
 
 MAX_FRAME_LENGTH = 2048
 
@@ -41,7 +41,7 @@ class Stft(Stage):
     Example
     -------
     >>> stft = Stft(16000, 512, "root_hann")
-    >>> stft.hop(48000), stft.analyse(torch.ones(1, 48000, 2), 768)[1].power.shape
+    >>> stft.hop(48000), stft.analyse(torch.ones(1, 48000), 768)[1].power.shape
     (768, torch.Size([1, 64, 257]))
     """
 
@@ -54,6 +54,7 @@ class Stft(Stage):
             )
         self.sample_rate, self.frame_length, self.window = sample_rate, frame_length, window
         self.bins, self.bin_hertz = frame_length // 2 + 1, sample_rate / frame_length
+        self.upper_bins = frame_length  # to three times the Nyquist frequency: 24 kHz from 8
         self.frame_rate = 2 * sample_rate / frame_length
 
     def hop(self, sample_rate: int) -> int:
@@ -66,24 +67,52 @@ class Stft(Stage):
     def _constants(self, hop: int) -> tuple[torch.Tensor, ...]:
         window = _WINDOWS[self.window](2 * hop)
         overlap = window.square() + window.square().roll(hop)
-        return window, window / overlap, (torch.arange(self.bins) <= hop).float()
+        below_nyquist = (torch.arange(self.bins + self.upper_bins) <= hop).float()
+        return window, window / overlap, *below_nyquist.split([self.bins, self.upper_bins])
 
-    def analyse(self, samples: Array, hop: int, padded: bool = True) -> tuple[Any, Frames]:
-        """Return the spectra of ``[..., samples, channels]`` and the frames for the model.
+    def analyse(
+        self,
+        samples: Array,
+        hop: int,
+        padded: bool = True,
+        phase_bins: int = 0,
+        upper: bool = False,
+    ) -> tuple[Any, Frames]:
+        """Cut one channel into frames.
 
-        With ``padded``, two frames cover every sample. Without, only whole frames are cut.
+        Arguments
+        ---------
+        samples : Array
+            ``[..., samples]``.
+        hop : int
+            From ``hop``.
+        padded : bool
+            Whether two frames cover every sample. If not, only whole frames are cut.
+        phase_bins : int
+            How many bins ``Frames.parts`` has.
+        upper : bool
+            Whether to fill ``Frames.upper``, if the audio reaches above the model's band.
+
+        Returns
+        -------
+        spectra, Frames
+            The first is for ``synthesise``, and the second for the stages.
         """
-        window, _, below_nyquist = self._constants(samples, hop)
-        length = samples.shape[-2]
+        window, _, below_nyquist, upper_below_nyquist = self._constants(samples, hop)
+        length = samples.shape[-1]
         count = math.ceil(length / hop) + 1 if padded else length // hop - 1
         scale = (self.frame_length / len(window)) ** 2
         spectra, power, not_silent = framing.analyse(
             samples, window, -padded, count, self.bins, scale
         )
-        return spectra, Frames(power, not_silent, below_nyquist, self.bin_hertz)
+        parts, above = framing.parts(spectra, phase_bins) if phase_bins else (), None
+        if upper and hop >= self.bins:
+            upper_power = framing.power(spectra, self.bins, self.upper_bins, scale)
+            above = Frames(upper_power, not_silent, upper_below_nyquist, self.bin_hertz)
+        return spectra, Frames(power, not_silent, below_nyquist, self.bin_hertz, parts, above)
 
     def synthesise(
-        self, base: Array, spectra: Any, gain: Array, hop: int, padded: bool = True
+        self, base: Array, spectra: Any, change: Change, hop: int, padded: bool = True
     ) -> Array:
-        """Add to ``base``, the analysed samples, the change that a gain makes to them."""
-        return framing.synthesise(base, spectra, gain, self._constants(base, hop)[1], -padded)
+        """Make a change to the spectra, and add its effect to ``base``, the analysed samples."""
+        return framing.synthesise(base, spectra, *change, self._constants(base, hop)[1], -padded)

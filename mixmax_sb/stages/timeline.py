@@ -1,11 +1,13 @@
 """Where the stages get their statistics: around a frame offline, before it in a stream."""
 
+import copy
 from functools import cache
 
 import numpy as np
 
 from mixmax_sb.kernels.arrays import BLOCK, Array
 from mixmax_sb.kernels.memory import Memory
+from mixmax_sb.kernels.shifts import previous
 from mixmax_sb.kernels.sliding import sliding_extreme, sliding_mean, sliding_weight
 
 MAX_SECONDS = 10
@@ -67,7 +69,7 @@ class Timeline:
     [[1.5], [5.5]]
     """
 
-    causal = False
+    causal, scope = False, ""
 
     def __init__(self, not_silent: Array, frame_rate: float) -> None:
         self.not_silent, self._block_rate = not_silent, frame_rate / BLOCK
@@ -102,6 +104,16 @@ class Timeline:
         """Return a ``[1, size]`` array for a recurrence to keep its state in."""
         return np.zeros((1, size), np.float32)
 
+    def previous(self, x: Array, name: str) -> Array:
+        """Return the frame before each frame. Zeros come before the first."""
+        return previous(x, self.state(x.shape[-1], name))
+
+    def within(self, scope: str) -> "Timeline":
+        """Return this timeline for a second use of the same stages, whose names are kept apart."""
+        inner = copy.copy(self)
+        inner.scope = f"{self.scope}{scope}: "
+        return inner
+
 
 class CausalTimeline(Timeline):
     """The same statistics from past frames alone, with a row for every frame.
@@ -128,7 +140,7 @@ class CausalTimeline(Timeline):
 
     def _mean(self, x: Array, taps: np.ndarray, name: str) -> Array:
         if self._memory:
-            return self._memory.mean(x, taps, name)
+            return self._memory.mean(x, taps, self.scope + name)
         return sliding_mean(x, self.not_silent, taps, len(taps) - 1)
 
     def blocks(self, x: Array, name: str) -> Array:
@@ -150,7 +162,7 @@ class CausalTimeline(Timeline):
         """Return the recent minimum."""
         width = window_rows(_LOOKBACK * seconds, self._frame_rate)
         if self._memory:
-            return self._memory.minimum(blocks, width, name)
+            return self._memory.minimum(blocks, width, self.scope + name)
         return sliding_extreme(blocks, self.not_silent, -1.0, width, width - 1)
 
     def smooth(self, x: Array, share: float, name: str) -> Array:
@@ -159,4 +171,6 @@ class CausalTimeline(Timeline):
 
     def state(self, size: int, name: str) -> np.ndarray:
         """Return the state that the recurrence left after the last chunk."""
-        return self._memory.state(size, name) if self._memory else super().state(size, name)
+        if self._memory:
+            return self._memory.state(size, self.scope + name)
+        return super().state(size, name)

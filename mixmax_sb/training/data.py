@@ -54,7 +54,7 @@ def _summary(segments: list[Recording]) -> dict[str, Any]:
 def summarise(**kinds: Split) -> dict[str, dict[str, Any]]:
     """Count each part, such as ``training speech``, and digest its names and its files' bytes."""
     return {
-        f"{use} {kind}": _summary(list(chain(*sources)))
+        f"{use} {kind}": _summary(list(dict.fromkeys(chain(*sources))))
         for kind, parts in kinds.items()
         for use, sources in parts._asdict().items()
         if any(sources)

@@ -47,7 +47,7 @@ class SpeechBatches:
         """Return the ``[frames, bins]`` of all that is not digital silence."""
         stft, parts = self.stft, [np.zeros((0, self.stft.bins), np.float32)]
         for segment in segments:
-            samples = segment.read(stft.sample_rate)[:, None]
+            samples = segment.read(stft.sample_rate)
             frames = stft.analyse(samples, stft.hop(stft.sample_rate))[1]
             scene = self.adaptation(frames, Timeline(frames.not_silent, stft.frame_rate))
             y = cellwise(relative_log, frames.power, scene.channel, 0.0)

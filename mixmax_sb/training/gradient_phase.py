@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import speechbrain as sb
 import torch
 from speechbrain.utils.run_opts import RunOptions
@@ -14,95 +13,34 @@ from mixmax_sb.errors import InputError
 from mixmax_sb.kernels.arrays import convert
 from mixmax_sb.kernels.cellwise import fusion
 from mixmax_sb.runs.processes import rank_and_size, total
-from mixmax_sb.stages.base import Frames, Scene
+from mixmax_sb.stages.estimators import make_estimator
 from mixmax_sb.stages.gain import Strength
-from mixmax_sb.stages.timeline import CausalTimeline, Timeline
-from mixmax_sb.training.loss import Powers
+from mixmax_sb.training.mixture_batches import Batch
 from mixmax_sb.training.phase import Phase
 from mixmax_sb.training.schedule import schedule_at
 
-_CAUSAL_EVERY = 3  # batches: the one set of weights serves whole recordings and streams
-_VALID_STEPS = 6
 
-
-class Batch(NamedTuple):
-    """Examples, analysed and adapted to. Neither has weights, so numba does both."""
-
-    powers: Powers
-    not_silent: torch.Tensor
-    scene: Scene
-    causal: bool
-
-
-class MixtureBatches:
-    """Batches of mixtures, each fixed by the seed and its place. Validation's never change.
-
-    Arguments
-    ---------
-    mixer : object
-        Its ``mix(seed)`` returns a noisy signal, its speech and their rate, the same for the same
-        tuple of integers. All examples last equally long.
-    enhancer : Enhancer
-        Gives the analysis and the adaptation.
-    hparams : dict
-        With ``seed``, ``batch_size`` and ``steps_per_epoch``.
-    training : bool
-        False for validation.
-    """
-
-    def __init__(
-        self, mixer: Any, enhancer: Enhancer, hparams: Mapping[str, Any], training: bool
-    ) -> None:
-        self.mixer, self.stft, self.adaptation = mixer, enhancer.stft, enhancer.adaptation
-        self.size, self.seed, self.training = hparams["batch_size"], hparams["seed"], training
-        steps = hparams["steps_per_epoch"]
-        self.steps = steps if training else min(steps, _VALID_STEPS)
-        self.rank, self.processes = rank_and_size()
-        if self.size < self.processes:
-            raise InputError(f"batch_size must be at least the {self.processes} processes.")
-
-    def _example(self, seed: tuple[int, ...], causal: bool) -> list[Any]:
-        noisy, speech, rate = self.mixer.mix(seed)
-        stft = self.stft
-        frames, *parts = (
-            stft.analyse(x[:, None], stft.hop(rate), padded=False)[1]
-            for x in (noisy, speech, noisy - speech)
-        )
-        scene = self.adaptation(
-            frames, (CausalTimeline if causal else Timeline)(frames.not_silent, stft.frame_rate)
-        )
-        return [frames.power, *(part.power for part in parts), frames.not_silent, *scene]
-
-    def __len__(self) -> int:
-        return self.steps
-
-    def __getitem__(self, index: tuple[int, int]) -> Batch:
-        epoch, step = index
-        causal = step % _CAUSAL_EVERY == _CAUSAL_EVERY - 1
-        examples = [
-            self._example((self.seed, epoch * self.training, step, example), causal)
-            for example in range(self.rank, self.size, self.processes)
-        ]
-        stacked = [torch.from_numpy(np.stack(arrays)) for arrays in zip(*examples, strict=True)]
-        return Batch(Powers(*stacked[:3]), stacked[3], Scene(*stacked[4:]), causal)
-
-
-class _Gains(torch.nn.Module):
-    """The stages after the adaptation, as one module for ``DistributedDataParallel``."""
+class _Enhance(torch.nn.Module):
+    """The stages but the adaptation, as one call for ``DistributedDataParallel``."""
 
     def __init__(self, enhancer: Enhancer) -> None:
         super().__init__()
-        self.inference, self.gain = enhancer.inference, enhancer.gain
-        self.frame_rate, self.bin_hertz = enhancer.stft.frame_rate, enhancer.stft.bin_hertz
-        # Clean recordings get no help from the gain rule here: the weights must learn to pass them.
-        self.strength = Strength(enhancer.strength.max_attenuation, 1000, 2000)
+        self.enhancer = enhancer
+        # No fade helps with clean recordings here: the weights must learn to pass them.
+        self.strength = Strength(enhancer.strength.max_attenuation)
 
     def forward(self, batch: Batch) -> torch.Tensor:
-        power = batch.powers.noisy
-        frames = Frames(power, batch.not_silent, power.new_ones(power.shape[-1]), self.bin_hertz)
-        timeline = (CausalTimeline if batch.causal else Timeline)(batch.not_silent, self.frame_rate)
-        belief = self.inference(frames, batch.scene, timeline, self.gain.moment)
-        return self.gain(belief, batch.scene, timeline, self.strength)
+        enhancer, noisy = self.enhancer, batch.waveforms[0][..., None]
+        hop = enhancer.stft.hop(batch.rate)
+        spectra, [frames] = enhancer.analyse(noisy, hop)
+        timeline = batch.timeline(frames.not_silent, enhancer.stft.frame_rate)
+        own = enhancer.inference.estimator
+        enhancer.inference.estimator = make_estimator(batch.estimator) if batch.estimator else own
+        try:
+            change = enhancer.change(frames, batch.scene, timeline, self.strength)
+        finally:
+            enhancer.inference.estimator = own
+        return torch.as_tensor(enhancer.synthesise(noisy, spectra, [change], hop))[..., 0]
 
 
 def is_matrix(parameter: torch.Tensor) -> bool:
@@ -111,7 +49,7 @@ def is_matrix(parameter: torch.Tensor) -> bool:
 
 
 class GradientPhase(Phase):
-    """Trains whatever parameters the inference has: a network's, or the GMM's corrections.
+    """Trains whatever parameters the stages have: a network's, or the GMM's corrections.
 
     Arguments
     ---------
@@ -119,8 +57,8 @@ class GradientPhase(Phase):
         The system.
     hparams : dict
         With ``loss``, ``optimizers`` and ``scheduler``, as in ``hparams/train/neural.yaml``. The
-        loss is a module, or makes one from the ``Stft``; from the gains and the ``Powers`` it
-        returns one value an example.
+        loss is a module, or makes one from the ``Stft``; from the enhanced, the clean and the
+        noisy waveforms and their rate it returns one value an example.
     run_opts : RunOptions
         SpeechBrain's.
     folder : Path
@@ -134,14 +72,13 @@ class GradientPhase(Phase):
     ) -> None:
         if not isinstance(loss := hparams["loss"], torch.nn.Module):
             loss = loss(enhancer.stft)
-        modules = {"gains": _Gains(enhancer), "loss": loss}
+        modules = {"enhance": _Enhance(enhancer), "loss": loss}
         super().__init__(enhancer, modules, hparams, run_opts, folder, hparams["gradient_epochs"])
+        self.find_unused_parameters = True  # A batch may skip the backward layer or the upper band.
         self.optimizer_choices, self.make_scheduler = hparams["optimizers"], hparams["scheduler"]
 
     def _compile(self) -> None:
-        """With ``--compile``, fuse the loss here and each formula in ``compute_forward``."""
-        if self.compile:
-            self.modules.loss.compile()
+        """Leave ``--compile`` to ``compute_forward``, which fuses each formula apart."""
 
     def init_optimizers(self) -> None:
         """Give each parameter to the first optimiser that selects it."""
@@ -171,16 +108,12 @@ class GradientPhase(Phase):
             scheduler.step()
 
     def compute_forward(self, batch: Batch, stage: sb.Stage) -> torch.Tensor:
-        batch = Batch(
-            Powers(*(x.to(self.device) for x in batch.powers)),
-            batch.not_silent.to(self.device),
-            convert(batch.scene, torch.empty(0, device=self.device)),
-            batch.causal,
-        )
-        with torch.autocast(self.device_type, enabled=False):
-            with fusion(self.compile and stage == sb.Stage.TRAIN):
-                gain = self.modules.gains(batch)
-            return self.modules.loss(gain, batch.powers)
+        batch = convert(batch, torch.empty(0, device=self.device))
+        noisy, speech, emphasis = batch.waveforms
+        fusing = fusion(self.compile and stage == sb.Stage.TRAIN, fixed_shapes=True)
+        with torch.autocast(self.device_type, enabled=False), fusing:
+            waveforms = self.modules.enhance(batch), speech, noisy
+            return self.modules.loss(*(emphasis * x for x in waveforms), batch.rate)
 
     def compute_objectives(
         self, losses: torch.Tensor, batch: Batch, stage: sb.Stage

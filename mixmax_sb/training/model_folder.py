@@ -20,6 +20,13 @@ def save_folder(folder: Path, system: Document, enhancer: Enhancer, record: dict
         save_model(enhancer, model / "model.ckpt")
 
 
+def first_system(name: str, start_from: str) -> Document:
+    """Return the named system. With a model to start from, a packaged name gives way to its own."""
+    if start_from and not Path(name).is_file():
+        return MixMaxEnhancement.from_hparams(start_from, run_opts={"device": "cpu"}).system
+    return Document.find(name, "systems")
+
+
 def start_from(source: str, enhancer: Enhancer) -> dict[str, Any]:
     """Take over a model's weights, and return the record of its training if that is at hand."""
     model = MixMaxEnhancement.from_hparams(source, run_opts={"device": "cpu"})

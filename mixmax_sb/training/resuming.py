@@ -14,7 +14,7 @@ from mixmax_sb.runs.folder import save_hparams
 
 # These may differ. The system and the data are compared by content, wherever they come from.
 _FREE = {"output_folder", "workers", "ckpt_interval_minutes", "system", "settings"}
-_FREE |= {"data_folder", "data_root", "speech", "noise", "corpus"}
+_FREE |= {"data_folder", "data_root", "speech", "noise", "rooms", "corpus"}
 
 
 def _settings(document: Document, free: set[str]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import os
 import platform
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,10 +10,11 @@ import torch
 from helpers import python
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import special
+from scipy import ndimage, special
 
 from mixmax_sb.kernels.arrays import convert
 from mixmax_sb.kernels.cellwise import cellwise
+from mixmax_sb.kernels.convolution import Layer, convolve, state_size
 from mixmax_sb.kernels.linear import Matrix, project, softmax
 from mixmax_sb.kernels.recurrence import Gru, residual_gru
 from mixmax_sb.kernels.sliding import sliding_extreme, sliding_mean
@@ -77,8 +79,44 @@ def test_the_recurrence_is_torchs_gru(units):
     inputs, recurrent, input_bias, bias = gru.all_weights[0]
     layer = convert(Gru(Matrix(inputs.T), input_bias, Matrix(recurrent.T), bias), x)
     state = np.zeros((1, units), np.float32)
-    found = np.concatenate([residual_gru(part, layer, state) for part in (x[:3], x[3:])])
+    found = np.concatenate(
+        [residual_gru(part, layer, state, part[:, :1] * 0 + 1) for part in (x[:3], x[3:])]
+    )
     assert found == pytest.approx(x + gru(torch.from_numpy(x))[0].detach().numpy(), abs=1e-5)
+
+
+def test_a_backward_layer_starts_at_the_last_sound():
+    gru, x, not_silent = torch.nn.GRU(9, 9), values(7, 9), np.float32([[1, 0, 1, 1, 1, 0, 0]]).T
+    inputs, recurrent, input_bias, bias = gru.all_weights[0]
+    layer = Gru(Matrix(inputs.T), input_bias, Matrix(recurrent.T), bias, backward=True)
+    expected = x.copy()
+    expected[:5] += gru(torch.from_numpy(x[:5]).flip(0))[0].flip(0).detach().numpy()
+    for own, mask in (
+        (x, not_silent.copy()),
+        (torch.tensor(x)[None], torch.tensor(not_silent)[None]),
+    ):
+        with torch.no_grad():
+            found = residual_gru(own, convert(layer, own), np.zeros((1, 9), np.float32), mask)
+        assert np.allclose(found, expected, atol=1e-5)
+
+
+@given(frames=st.sampled_from([1, 5, 131]), bins=sizes, look_ahead=st.booleans())
+def test_convolutions_match_scipy(frames, bins, look_ahead):
+    shapes = (4, 3, 3, 3), (4, 4, 3, 1), (8, 4, 1, 3)
+    layers = [Layer(values(*s) / 3, values(s[0], bins), hidden=s[0] == 4) for s in shapes]
+    planes, mask = values(3, frames, bins), (values(frames, 1) > -1).astype("f4")
+    x = planes
+    for weights, bias, hidden in layers:
+        weights = weights.copy()
+        weights[:, :, 2:] *= look_ahead
+        y = [sum(map(partial(ndimage.correlate, mode="constant"), x, own)) for own in weights]
+        y = y + bias[:, None]
+        x = mask * (y.clip(0) + (x if len(x) == len(y) else 0) if hidden else y)
+    states = [np.zeros((1, state_size(layer)), np.float32) for layer in layers]
+    assert np.allclose(convolve(list(planes), layers, mask, states, look_ahead), x, atol=1e-4)
+    tensors = [Layer(torch.tensor(w), torch.tensor(b), hidden) for w, b, hidden in layers]
+    batch = list(torch.tensor(planes)[:, None]), tensors, torch.tensor(mask)[None]
+    assert np.allclose(torch.cat(convolve(*batch, states, look_ahead)), x, atol=1e-4)
 
 
 ON_AVX2 = """

@@ -9,6 +9,7 @@ from mixmax_sb import MixMaxEnhancement, bundled_model
 from mixmax_sb.config.packaged import HPARAMS
 from mixmax_sb.training import gmm_phase
 from mixmax_sb.training.gradient_phase import GradientPhase
+from mixmax_sb.training.mixing.mixer import Example
 
 SMALL = "--steps_per_epoch=3", "--batch_size=3", "--gradient_epochs=2", "--noprogressbar"
 
@@ -144,16 +145,19 @@ class Muting(torch.nn.Module):
         super().__init__()
         self.weight = weight
 
-    def forward(self, gain, powers):
-        return self.weight * gain.square().mean((1, 2))
+    def forward(self, enhanced, speech, noisy, rate):
+        return self.weight * enhanced.var(1) / noisy.var(1)
 
 
 class OnePair:
-    def __init__(self, stft, speech, noise, seconds):
+    def __init__(self, stft, speech, noise, rooms, seconds):
         self.seconds = seconds
 
-    def mix(self, seed):
-        return *pair(self.seconds), 16000
+    def rate(self, random):
+        return 16000
+
+    def mix(self, seed, rate):
+        return Example(*pair(self.seconds), np.ones(self.seconds * rate, np.float32))
 
 
 def test_a_users_own_loss_mixer_optimiser_and_schedule(corpus, tmp_path, monkeypatch):

@@ -1,0 +1,1 @@
+"""Noisy speech for training, mixed as it is needed from a seed."""
