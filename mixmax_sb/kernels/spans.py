@@ -51,11 +51,11 @@ def _by_loops(process: Process, batch: np.ndarray, cut: Cut) -> np.ndarray:
 
 
 def _by_torch(process: Process, batch: torch.Tensor, cut: Cut) -> torch.Tensor:
-    parts = []
+    parts, precision = [], torch.promote_types(batch.dtype, torch.float32)
     with torch.autocast(batch.device.type, enabled=False):
         for read, keep in cut(batch.shape[1]):
             groups = batch[:, read].split(max(1, _MAX_TENSOR_SAMPLES // batch[0, read].numel()))
-            parts.append(torch.cat([process(group.float())[:, keep] for group in groups]))
+            parts.append(torch.cat([process(group.to(precision))[:, keep] for group in groups]))
     return torch.cat(parts, 1).to(batch.dtype)
 
 
