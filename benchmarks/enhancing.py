@@ -11,7 +11,8 @@ import torch
 from mixmax_sb.recipes.train import train
 from speechbrain.utils.data_utils import batch_pad_right
 
-from mixmax_sb.cli.folders import FolderRun, plan
+from mixmax_sb.cli.folders import FolderRun
+from mixmax_sb.cli.planning import plan
 from mixmax_sb.config.document import variant
 from mixmax_sb.config.hparams import Hparams
 from mixmax_sb.inference.interface import MixMaxEnhancement
@@ -102,7 +103,7 @@ def cores(bench: Bench) -> list[Table]:
         soundfile.write(source / f"{index}.wav", samples, RATE)
 
     def folder() -> None:
-        FolderRun(model, overwrite=True).run(plan([source], str(out)), resume=False)
+        FolderRun(model, overwrite=True).run(plan([source], str(out)))
 
     def on(count: int, call: Call) -> None:
         with threads(count):

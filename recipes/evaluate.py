@@ -19,7 +19,8 @@ from speechbrain.utils.run_opts import RunOptions
 
 from mixmax_sb.config.document import listed
 from mixmax_sb.config.hparams import Hparams
-from mixmax_sb.corpora.recordings import is_manifest, read_recordings
+from mixmax_sb.corpora.manifests import is_manifest
+from mixmax_sb.corpora.recordings import read_recordings
 from mixmax_sb.errors import InputError, need
 from mixmax_sb.evaluation.cases import Case, mixed_cases, paired_cases, unpaired_cases
 from mixmax_sb.evaluation.measures import choose_measures

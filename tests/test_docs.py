@@ -37,6 +37,7 @@ def folder(corpus, tmp_path, monkeypatch):
     for name, source in names.items():
         shutil.copytree(corpus / source, tmp_path / name)
     write(tmp_path / "noisy.wav", pair()[0])
+    (tmp_path / "train.csv").write_text("ID,wav\na,noisy.wav\n")
     for name, samples in zip(("calls", "denoised"), pair(1), strict=True):
         write(tmp_path / name / "a.wav", samples)
     for seed, speaker in enumerate(["TRAIN/DR1/MABC0", "TRAIN/DR1/FABC0", "TEST/DR1/MABC1"]):

@@ -1,5 +1,6 @@
 """One file through ``mixmax-sb enhance``."""
 
+import io
 import os
 import struct
 import tracemalloc
@@ -7,8 +8,11 @@ import tracemalloc
 import numpy as np
 import pytest
 import soundfile
-from helpers import command, decibels, enhance, load, pair, python, read, write
+import torch
+from helpers import command, decibels, enhance, load, pair, python, read, si_sdr, write
 from matplotlib.image import imread
+
+from mixmax_sb import FrontEnd, InputError
 
 
 def run(source, target, *options):
@@ -33,6 +37,11 @@ def stereo(rate):
         ("a.aif", "AIFF", "DOUBLE", 16000, 0),
         ("é $(x) '.ogg", "OGG", "VORBIS", 32000, 0.1),
         ("a.opus", "OGG", "OPUS", 48000, 0.15),
+        ("a.opus", "OGG", "OPUS", 16000, 0.15),
+        ("a.wav", "W64", "PCM_16", 16000, 4e-5),
+        ("a.caf", "CAF", "PCM_24", 16000, 1e-6),
+        ("a.au", "AU", "PCM_16", 16000, 4e-5),
+        ("a.paf", "PAF", "PCM_16", 16000, 4e-5),
         ("a.mp3", "MP3", "MPEG_LAYER_III", 44100, 0.1),
     ],
 )
@@ -96,16 +105,18 @@ def test_it_turns_down_what_would_clip_and_says_so(tmp_path, caplog):
     assert "turned down" in caplog.text
 
 
-def test_long_files_match_enhance_batch_in_constant_memory(tmp_path):
+@pytest.mark.parametrize("threads", [1, 2])
+def test_long_files_match_enhance_batch_in_constant_memory(tmp_path, monkeypatch, threads):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
     peaks = []
-    for seconds in 150, 500:
+    for seconds in 270, 800:
         source = write(tmp_path / "a.wav", np.resize(pair(10)[0], 16000 * seconds), subtype="FLOAT")
         tracemalloc.start()
         assert run(source, tmp_path / "b.wav", "--overwrite") == 0
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert np.array_equal(read(tmp_path / "b.wav"), enhance(load(), read(source)))
-    assert peaks[1] < peaks[0] + 10e6
+    assert peaks[1] < peaks[0] + 20e6  # The longer file has 34 MB more of samples.
 
 
 @pytest.mark.parametrize("suffix", ["mp3", "opus"])
@@ -115,7 +126,8 @@ def test_long_lossy_files_are_read_without_glitches(tmp_path, suffix):
         for _ in range(15):
             file.write(pair(5, 8000)[0])
     assert run(source, tmp_path / "b.wav") == 0
-    assert np.allclose(read(tmp_path / "b.wav"), enhance(load(), read(source), 8000), atol=1e-4)
+    expected = enhance(load(), read(source), 8000)  # Opus is decoded at another rate on the way.
+    assert si_sdr(read(tmp_path / "b.wav"), expected) > {"mp3": 60, "opus": 10}[suffix]
 
 
 def test_options_reach_the_model(tmp_path):
@@ -135,10 +147,6 @@ def test_options_reach_the_model(tmp_path):
     assert imread(tmp_path / "b.wav.png").std() > 0.1
 
 
-def cut_short(path):
-    path.write_bytes(path.read_bytes()[:9000])
-
-
 def claim_rate(path):
     content = path.read_bytes()
     path.write_bytes(content[:24] + struct.pack("<I", 2_000_000_000) + content[28:])
@@ -147,12 +155,15 @@ def claim_rate(path):
 @pytest.mark.parametrize(
     ("name", "damage", "cause"),
     [
-        ("a.wav", cut_short, "cut short"),
-        ("a.aiff", cut_short, "cut short"),
-        ("a.flac", cut_short, "cut short"),
+        ("a.wav", lambda path: path.write_bytes(2 * path.read_bytes()), "joined"),
+        ("a.wav", lambda path: path.write_text("some notes"), "not an audio or video file"),
         ("a.wav", claim_rate, "sample rate"),
         ("a.wav", lambda path: path.write_bytes(b""), "no bytes"),
-        ("a.wav", lambda path: path.write_bytes(b"\0\0\0 ftypM4A " + bytes(999)), "ffmpeg -i"),
+        (
+            "a.wav",
+            lambda path: path.write_bytes(b"\0\0\0 ftypM4A " + bytes(999)),
+            "without a readable index",
+        ),
         ("a.wav", lambda path: write(path, np.zeros((9, 17))), "17 channels"),
         ("a.wav", lambda path: write(path, np.full(999, np.nan), subtype="FLOAT"), "NaN"),
         ("a.wav", os.remove, "No such file"),
@@ -163,13 +174,6 @@ def test_a_bad_file_is_named_and_nothing_is_written(tmp_path, caplog, name, dama
     assert run(source, tmp_path / "out" / name) == 1
     assert str(source) in caplog.text and cause in caplog.text
     assert not list(tmp_path.glob("out/*"))
-
-
-def test_a_wav_that_was_written_to_a_pipe_is_read_whole(tmp_path):
-    content = (source := write(tmp_path / "a.wav", pair()[0])).read_bytes()
-    source.write_bytes(content[:4] + b"\xff" * 4 + content[8:40] + b"\xff" * 4 + content[44:])
-    assert run(source, tmp_path / "b.wav") == 0
-    assert len(read(tmp_path / "b.wav")) == 48000
 
 
 def test_nothing_is_overwritten_unasked(tmp_path):
@@ -184,10 +188,11 @@ def test_nothing_is_overwritten_unasked(tmp_path):
 
 
 FULL_DISK = """
-import resource, signal, sys
+import contextlib, io, resource, signal, sys
 from mixmax_sb.cli.main import main
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-main(["enhance", "a.wav", "-o", "warm.wav"])
+with contextlib.redirect_stderr(io.StringIO()):
+    main(["enhance", "a.wav", "-o", "warm.m4a"])
 resource.setrlimit(resource.RLIMIT_FSIZE, (6000, 6000))
 print([main(["enhance", "a.wav", "-o", f"out/b.{s}", "--overwrite"]) for s in sys.argv[1:]])
 """
@@ -196,19 +201,111 @@ print([main(["enhance", "a.wav", "-o", f"out/b.{s}", "--overwrite"]) for s in sy
 def test_a_full_disk_leaves_no_partial_file_and_keeps_the_old_one(tmp_path):
     write(tmp_path / "a.wav", pair()[0])
     old = write(tmp_path / "out" / "b.wav", np.zeros(5))
-    done = python("-c", FULL_DISK, "wav", "flac", "ogg", "mp3", cwd=tmp_path)
-    assert done.stdout.strip() == b"[1, 1, 1, 1]" and done.stderr.count(b"Cannot write") == 4
+    kinds = "wav", "flac", "ogg", "mp3", "m4a", "opus", "webm", "mkv", "wma", "aac", "sph", "ts"
+    done = python("-c", FULL_DISK, *kinds, cwd=tmp_path)
+    assert done.stdout.strip() == b"%r" % ([1] * len(kinds))
+    assert [line[:23] for line in done.stderr.splitlines()] == [b"mixmax-sb: Cannot write"] * len(
+        kinds
+    )
     assert list(old.parent.iterdir()) == [old] and len(read(old)) == 5
-
-
-def test_an_mp3_that_goes_on_past_its_stated_length_is_refused(tmp_path, caplog):
-    source = write(tmp_path / "a.mp3", pair()[0])
-    source.write_bytes(2 * source.read_bytes())
-    assert run(source, tmp_path / "b.wav") == 1
-    assert "goes on past" in caplog.text and not (tmp_path / "b.wav").exists()
 
 
 def test_an_empty_flac_file(tmp_path):
     assert run(write(tmp_path / "a.wav", np.zeros(0)), tmp_path / "b.flac") == 0
     assert run(tmp_path / "b.flac", tmp_path / "c.wav") == 0
     assert len(read(tmp_path / "c.wav")) == 0
+
+
+def chunk(name, body):
+    return name + struct.pack("<I", len(body)) + body + bytes(len(body) % 2)
+
+
+@pytest.mark.parametrize("subtype", ["PCM_24", "FLOAT", "IMA_ADPCM"])
+def test_a_wav_keeps_its_chunks_but_for_those_about_the_old_samples(tmp_path, subtype):
+    content = write(tmp_path / "a.wav", stereo(16000), subtype=subtype).read_bytes()
+    time_code = chunk(
+        b"bext", b"Scene 4".ljust(338, b"\0") + struct.pack("<Q", 172800000) + bytes(256)
+    )
+    trailing = [chunk(b"iXML", b"<BWFXML/>"), chunk(b"cue ", struct.pack("<7I", 1, *range(6)))]
+    content = chunk(b"RIFF", b"WAVE" + time_code + content[12:] + b"".join(trailing))
+    (source := tmp_path / "a.wav").write_bytes(content)
+    target = tmp_path / "b.wav"
+    assert run(source, target) == 0
+    made = target.read_bytes()
+    assert all(part in made for part in (time_code, *trailing)) and b"PEAK" not in made
+    assert struct.unpack_from("<I", made, 4) == (len(made) - 8,)
+    assert si_sdr(read(target), enhance(load(), read(source))) > 15
+
+
+@pytest.mark.parametrize("suffix", ["wav", "aiff", "caf", "au", "w64", "rf64"])
+@pytest.mark.parametrize("endian", ["FILE", "BIG", "LITTLE"])
+def test_no_attenuation_copies_uncompressed_audio_byte_for_byte(tmp_path, suffix, endian):
+    if not soundfile.check_format(suffix, "PCM_16", endian):
+        endian = "FILE"
+    source = write(tmp_path / f"a.{suffix}", stereo(8000), 8000, "PCM_16", endian=endian)
+    target = tmp_path / f"b.{suffix}"
+    assert run(source, target, "--max-attenuation=0") == 0
+    assert target.read_bytes() == source.read_bytes()
+
+
+class Pipe(io.BytesIO):
+    def seekable(self):
+        return False
+
+
+@pytest.mark.parametrize("suffix", ["wav", "flac"])
+def test_file_objects(tmp_path, suffix):
+    source = write(tmp_path / f"a.{suffix}", stereo(22050), 22050)
+    expected, just_written = load().enhance_file(source), io.BytesIO()
+    just_written.write(source.read_bytes())
+    with source.open("rb") as opened:
+        for file in opened, just_written, Pipe(source.read_bytes()):
+            assert load().enhance_file(file, tmp_path / "b.flac", overwrite=True).equal(expected)
+            assert np.allclose(read(tmp_path / "b.flac"), expected, atol=4e-5) and not file.closed
+        with pytest.raises(InputError, match="is the input"):
+            load().enhance_file(opened, source, overwrite=True)
+    with source.open() as text, pytest.raises(InputError, match="binary mode"):
+        load().enhance_file(text)
+
+
+def test_numpy_arrays_and_numbers():
+    samples = stereo(22050)
+    expected = enhance(load(), samples, 22050, max_attenuation=12)
+    frozen = np.frombuffer(samples.tobytes(), np.float32).reshape(samples.shape)
+    for array in (
+        frozen,
+        samples.astype(">f8"),
+        samples[::-1].copy()[::-1],
+        np.asfortranarray(samples),
+    ):
+        for rate, most in (np.int32(22050), np.float32(12)), (np.float64(22050), np.int64(12)):
+            found = load().enhance_batch(array[None], np.ones(1), rate, max_attenuation=most)
+            assert isinstance(found, np.ndarray) and found.itemsize == array.itemsize
+            assert np.array_equal(found[0], expected)
+    wavs = torch.from_numpy(samples)[None]
+    assert FrontEnd(None, np.int64(22050), np.float32(9))(wavs).equal(
+        FrontEnd(None, 22050, 9)(wavs)
+    )
+    with pytest.raises(InputError, match="floating point"):
+        load().enhance_batch(np.zeros((1, 100), np.int16))
+
+
+@pytest.mark.parametrize("channels", [1, 2])
+@pytest.mark.parametrize("kind", [np.asarray, torch.from_numpy])
+def test_soundfiles_shape_is_not_taken_for_a_batch(kind, channels):
+    for call in load().enhance_batch, FrontEnd():
+        with pytest.raises(InputError, match=r"audio\[None\]"):
+            call(kind(stereo(16000)[:, :channels]))
+
+
+def test_a_plot_has_a_row_for_each_channel_and_two_more_for_a_long_file(tmp_path):
+    heights = []
+    for name, samples in (
+        ("a", pair()[0]),
+        ("b", stereo(8000)),
+        ("c", np.resize(pair()[0], 600_000)),
+    ):
+        source = write(tmp_path / f"{name}.wav", samples, 8000)
+        assert run(source, tmp_path / "out" / source.name, "--plot") == 0
+        heights.append(len(imread(tmp_path / "out" / f"{name}.wav.png")))
+    assert [2 * height // heights[0] for height in heights] == [2, 3, 4]

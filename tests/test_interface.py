@@ -225,7 +225,7 @@ def test_it_survives_pickling(model):
         ((torch.zeros(100),), "shape"),
         ((torch.zeros(1, 2, 16000),), "channels"),
         ((torch.zeros(1, 100, dtype=torch.int16),), "floating point"),
-        ((np.zeros((1, 100)),), "torch tensor"),
+        (([[0.0] * 100],), "torch tensor"),
         ((torch.zeros(1, 100), torch.tensor([100])), "lengths"),
         ((torch.zeros(2, 100), torch.ones(3)), "lengths"),
         ((torch.zeros(1, 100), None, 16), "sample rate"),
@@ -245,7 +245,7 @@ def test_enhance_file(tmp_path):
         (source, target): "already exists",
         (source, source): "never overwritten",
         (tmp_path / "none.wav",): "No such file",
-        (__file__,): "ffmpeg",
+        (__file__,): "not an audio",
     }.items():
         with pytest.raises(InputError, match=cause):
             load().enhance_file(*arguments)

@@ -33,12 +33,21 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="mixmax-sb", description="Remove noise from speech.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    enhance = commands.add_parser("enhance", help="enhance files or folders")
-    enhance.add_argument("inputs", nargs="+", type=Path, metavar="IN", help="files or folders")
+    enhance = commands.add_parser("enhance", help="enhance files, folders or a corpus")
+    enhance.add_argument(
+        "inputs", nargs="+", type=Path, metavar="IN", help="audio, video, folders or manifests"
+    )
     enhance.add_argument("-o", "--output", required=True, metavar="OUT", help="a file or a folder")
     _add_model_options(enhance)
     enhance.add_argument("--overwrite", action="store_true", help="replace existing outputs")
     enhance.add_argument("--plot", action="store_true", help="draw a picture beside each output")
+    enhance.add_argument(
+        "--data-root",
+        "--data_root",
+        type=Path,
+        metavar="DIR",
+        help="where a manifest's paths start; default: its folder",
+    )
 
     stream = commands.add_parser("stream", help="enhance raw PCM from standard input to output")
     stream.add_argument("--rate", type=int, required=True, metavar="HZ")
@@ -68,13 +77,16 @@ def _load(options: argparse.Namespace) -> Any:
 
 
 def _enhance(options: argparse.Namespace) -> int:
-    from mixmax_sb.cli.folders import FolderRun, plan
+    from mixmax_sb.cli.folders import FolderRun
+    from mixmax_sb.cli.planning import plan
+    from mixmax_sb.cli.sharing import process_group
 
-    pairs = plan(options.inputs, options.output, options.noise)
-    run = FolderRun(
-        _load(options), options.max_attenuation, options.noise, options.overwrite, options.plot
-    )
-    return int(run.run(pairs, resume=len(options.inputs) > 1 or options.inputs[0].is_dir()) > 0)
+    with process_group():
+        work = plan(options.inputs, options.output, options.noise, options.data_root)
+        run = FolderRun(
+            _load(options), options.max_attenuation, options.noise, options.overwrite, options.plot
+        )
+        return int(run.run(work) > 0)
 
 
 def _stream(options: argparse.Namespace) -> int:

@@ -5,7 +5,7 @@ import io
 import json
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +13,11 @@ from mixmax_sb.errors import InputError
 from mixmax_sb.media.text import read_text
 
 Rows = dict[str, dict[str, Any]]
+
+_ROOT = re.compile(r"^(\{data_(root|folder)\}|\$data_(root|folder)\b)[/\\]*")
+_WHOLE = re.compile(r"(\d+)(?:[.,]0{1,2})?|(0|\d{4,})[.,]0+")
+"""A spreadsheet's 4000.0 or 4000,00, but not 4.000, which may be either 4 or 4000."""
+_SHORTEST = 64  # samples, or 4 ms: a shorter segment was meant in seconds
 
 
 class Entry(NamedTuple):
@@ -23,6 +28,38 @@ class Entry(NamedTuple):
     speaker: str
     start: int = 0
     stop: int | None = None
+    """None for the file's end."""
+    channel: str = ""
+
+
+class Manifest(NamedTuple):
+    """A manifest's entries, sorted, and all that is needed to write it again."""
+
+    path: Path
+    entries: list[Entry]
+    rows: Rows
+    columns: dict[str, str]
+    """The column that names each ID's file."""
+    header: dict[str, str]
+    """A CSV file's own spelling of each column."""
+
+    def with_files(self, files: Mapping[str, str]) -> str:
+        """Return its text, as SpeechBrain reads it, with another file for each ID."""
+        rows = {name: dict(row) for name, row in self.rows.items()}
+        for name, row in rows.items():
+            old, new = row[self.columns[name]], files[name]
+            row[self.columns[name]] = {**old, "file": new} if isinstance(old, dict) else new
+        if not self.header:
+            return json.dumps(rows, indent=2, ensure_ascii=False) + "\n"
+        text, delimiter = io.StringIO(), "\t" if self.path.suffix.lower() == ".tsv" else ","
+        writer = csv.DictWriter(text, self.header, delimiter=delimiter)
+        writer.writerows([{**self.header, "id": "ID"}, *rows.values()])
+        return text.getvalue()
+
+
+def is_manifest(source: str | Path) -> bool:
+    """Tell a manifest from a folder or an audio file."""
+    return Path(source).suffix.lower() in (".json", ".csv", ".tsv") and not Path(source).is_dir()
 
 
 def _unique(pairs: list[tuple[str, Any]], path: Path) -> dict[str, Any]:
@@ -41,7 +78,7 @@ def _json_rows(path: Path) -> Rows:
     return rows
 
 
-def _csv_rows(path: Path) -> Rows:
+def _csv_rows(path: Path) -> tuple[Rows, dict[str, str]]:
     text = re.sub(r"\Asep=.\n", "", read_text(path).lstrip())  # Excel's line for the separator
     delimiter = max(",;\t", key=text.partition("\n")[0].count)
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -50,48 +87,83 @@ def _csv_rows(path: Path) -> Rows:
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}.") from error
     lines = [(number, cells) for number, cells in lines if any(cells)]
-    header = [name.lower().replace(" ", "_") for name in lines[0][1]] if lines else []
+    spelt = lines[0][1] if lines else []
+    header = [name.lower().replace(" ", "_") for name in spelt]
     if "id" not in header:
         raise InputError(f"{path} needs a header line with an ID column; it has {header}.")
     pairs = []
     for number, cells in lines[1:]:
-        row = _unique([pair for pair in zip(header, cells, strict=False) if pair[0]], path)
+        # A column without a name, such as pandas's index, is kept under its place.
+        named = [
+            (name or str(i), cell)
+            for i, (name, cell) in enumerate(zip(header, cells, strict=False))
+            if name or cell
+        ]
+        row = _unique(named, path)
         if any(cells[len(header) :]) or not row.get("id"):
             raise InputError(f"{path}, line {number}: it has no ID, or more cells than the header.")
         pairs.append((row["id"], row))
-    return _unique(pairs, path)
+    used = {key for _, row in pairs for key in row}
+    keys = [name or str(i) for i, name in enumerate(header)]
+    names = {key: name for key, name in zip(keys, spelt, strict=True) if name or key in used}
+    return _unique(pairs, path), names
+
+
+def _segment(place: Mapping[str, Any], duration: object) -> tuple[int, int | None]:
+    """Return ``start`` and ``stop``. As in SpeechBrain, no ``stop`` or an equal one is the end."""
+    given = [str(place.get(key) or 0) for key in ("start", "stop")]
+    found = [_WHOLE.fullmatch(text) for text in given]
+    start, stop = (int(match[1] or match[2]) if match else 0 for match in found)
+    in_seconds = start < stop and (
+        stop - start < _SHORTEST or re.fullmatch(rf"{stop - start}([.,]0*)?", str(duration))
+    )
+    if not all(found) or in_seconds:
+        raise InputError(
+            f"has start {given[0]} and stop {given[1]}, but these count samples, not seconds, in "
+            "plain digits. At 16 kHz, half a second is 8000."
+        )
+    if 0 < stop < start:
+        raise InputError(f"has start {start} after stop {stop}.")
+    return start, stop if stop > start else None
+
+
+def _speaker(name: str, row: Mapping[str, Any]) -> str:
+    """LibriSpeech's ``spk_id`` is speaker-chapter, and begins the ID: 103-1240 of 103-1240-0000."""
+    speaker = "" if row.get("spk_id") is None else str(row["spk_id"])
+    chapter = re.fullmatch(r"(\d+)-\d+", speaker)
+    return chapter[1] if chapter and name.startswith(f"{speaker}-") else speaker
 
 
 def _entry(name: str, row: dict[str, Any], column: str, root: Path) -> Entry:
-    place = row[column] if isinstance(row[column], dict) else {**row, "file": row[column]}
-    start, stop = (int(place.get(key) or 0) for key in ("start", "stop"))
-    file = re.sub(r"^(\{data_root\}|\$data_root)[/\\]*", "", place["file"])
+    own = row[column] if isinstance(row[column], dict) else {"file": row[column]}
+    if not isinstance((place := row | own).get("file"), str):
+        raise InputError(f"needs one file name as {column}; it has {row[column]}.")
+    file = _ROOT.sub("", place["file"])
     path = root / Path(file).expanduser()
     if not path.exists():
         path = root / Path(file.replace("\\", "/")).expanduser()  # as written on Windows
     if not path.exists() and Path(file).exists() and file == place["file"]:
         path = Path(file)  # SpeechBrain's own scripts write paths from the working directory
-    return Entry(name, path, str(row.get("spk_id") or ""), start, stop if stop != start else None)
+    channel = "" if place.get("channel") is None else str(place["channel"])
+    return Entry(name, path, _speaker(name, row), *_segment(place, row.get("duration")), channel)
 
 
-def read_manifest(path: Path, data_root: str | Path | None, columns: Sequence[str]) -> list[Entry]:
+def read_manifest(path: Path, data_root: str | Path | None, columns: Sequence[str]) -> Manifest:
     """Read the first of ``columns`` that each row has. ``data_root`` is by default its folder."""
-    rows = _json_rows(path) if path.suffix.lower() == ".json" else _csv_rows(path)
+    rows, header = (_json_rows(path), {}) if path.suffix.lower() == ".json" else _csv_rows(path)
     if not rows:
         raise InputError(f"{path} lists no recordings.")
-    entries = []
+    manifest, root = Manifest(path, [], rows, {}, header), Path(data_root or path.parent)
     for name, row in sorted(rows.items()):
         column = next((column for column in columns if row.get(column)), None)
         if column is None:
             raise InputError(f"{path}: {name} has no {' or '.join(columns)}, only {list(row)}.")
         try:
-            entries.append(_entry(name, row, column, Path(data_root or path.parent).expanduser()))
-        except (KeyError, TypeError, ValueError) as error:
-            raise InputError(
-                f"{path}: {name} needs a file name as {column}, and whole samples as any start and "
-                f"stop: {error}."
-            ) from error
-    return entries
+            manifest.entries.append(_entry(name, row, column, root.expanduser()))
+        except InputError as error:
+            raise InputError(f"{path}: {name} {error}") from error
+        manifest.columns[name] = column
+    return manifest
 
 
 def read_transcripts(path: str | Path) -> dict[str, str]:

@@ -10,9 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixmax_sb.corpora.manifests import Entry, read_manifest
+from mixmax_sb.corpora.manifests import Entry, is_manifest, read_manifest
 from mixmax_sb.errors import InputError
-from mixmax_sb.media.audio import find_audio, open_audio, read_audio, resample
+from mixmax_sb.media.audio import open_media, read_audio, resample
+from mixmax_sb.media.finding import find_audio
+from mixmax_sb.media.tracks import report
 
 Source = str | Path
 _FAULTS_SHOWN = 50  # about a screenful
@@ -31,6 +33,8 @@ class Recording(NamedTuple):
         The file's sample rate.
     start, stop : int
         The segment, in samples at that rate.
+    channel : int, optional
+        The one to read. By default, the mean of all.
 
     Example
     -------
@@ -45,17 +49,23 @@ class Recording(NamedTuple):
     rate: int
     start: int
     stop: int
+    channel: int | None = None
 
     @classmethod
-    def probe(
-        cls, name: str, path: Path, speaker: str, start: int = 0, stop: int | None = None
-    ) -> "Recording":
-        """Read the file's header, so that a bad file is named before any work begins."""
-        with open_audio(path) as audio:
-            rate, length = audio.samplerate, audio.length()
-            if not 0 <= start <= (stop := length if stop is None else stop) <= length:
-                raise InputError(f"{name} asks for samples {start} to {stop} of its {length}.")
-        return cls(name, path, speaker, rate, start, stop)
+    def probe(cls, entry: Entry) -> "Recording":
+        """Measure an entry's file, so that a bad one is named before any work begins."""
+        with open_media(entry.path, for_segments=True) as media:
+            track = media.tracks[0]
+            length = track.length()
+        if track.cut_short:  # It no longer matches its transcript or its twin.
+            raise InputError(f"{entry.path}: It is cut short: its header claims more than it has.")
+        report([track])
+        if entry.start and entry.start >= length:
+            raise InputError(
+                f"{entry.path}: {entry.id} asks for samples from {entry.start} of its {length}."
+            )
+        stop, channel = min(entry.stop or length, length), _channel(entry, track.channels)
+        return cls(entry.id, entry.path, entry.speaker, track.rate, entry.start, stop, channel)
 
     @property
     def seconds(self) -> float:
@@ -63,8 +73,10 @@ class Recording(NamedTuple):
         return (self.stop - self.start) / self.rate
 
     def read(self, rate: int) -> np.ndarray:
-        """Return the mean of its channels at ``rate``."""
-        return resample(read_audio(self.path, self.start, self.stop)[0].mean(1), self.rate, rate)
+        """Return its ``[time]`` samples at ``rate``."""
+        samples = read_audio(self.path, self.start, self.stop)[0]
+        chosen = samples if self.channel is None else samples[:, [self.channel]]
+        return resample(chosen.mean(1), self.rate, rate)
 
     def segments(self, seconds: float) -> Iterator["Recording"]:
         """Cut it into equal parts no longer than ``seconds``."""
@@ -81,9 +93,17 @@ def _speakers(paths: Sequence[Path]) -> list[str]:
     return [part[0] if len(part) > 1 else re.split("[-_.]", part[0])[0] for part in parts]
 
 
-def is_manifest(source: Source) -> bool:
-    """Tell a manifest from a folder or an audio file."""
-    return Path(source).suffix.lower() in (".json", ".csv", ".tsv") and not Path(source).is_dir()
+def _channel(entry: Entry, channels: int) -> int | None:
+    """Switchboard's and Fisher's manifests call the two sides of a call A and B."""
+    if channels == 1 or not entry.channel:
+        return None
+    names = {name: i for i in range(channels) for name in (chr(ord("A") + i), str(i), f"{i}.0")}
+    if entry.channel.upper() not in names:
+        raise InputError(
+            f"{entry.path}: {entry.id} asks for channel {entry.channel!r} of its {channels}. "
+            "Channels are A, B and so on, or count from 0."
+        )
+    return names[entry.channel.upper()]
 
 
 def probe_all(entries: Iterable[Entry]) -> tuple[list[Recording], list[str]]:
@@ -91,7 +111,7 @@ def probe_all(entries: Iterable[Entry]) -> tuple[list[Recording], list[str]]:
     recordings, faults = [], []
     for entry in entries:
         try:
-            recordings.append(Recording.probe(*entry))
+            recordings.append(Recording.probe(entry))
         except InputError as error:
             faults.append(str(error))
     return recordings, faults
@@ -103,7 +123,7 @@ def list_entries(
     """List a folder's audio, one audio file, or a JSON or CSV manifest's first such column."""
     source = Path(source).expanduser()
     if is_manifest(source):
-        entries = read_manifest(source, data_root, columns)
+        entries = read_manifest(source, data_root, columns).entries
         pairs = zip(entries, _speakers([entry.path for entry in entries]), strict=True)
         return [entry._replace(speaker=entry.speaker or speaker) for entry, speaker in pairs]
     if not source.is_dir():

@@ -6,17 +6,16 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from mixmax_sb.corpora.manifests import Entry
+from mixmax_sb.corpora.manifests import Entry, is_manifest
 from mixmax_sb.corpora.recordings import (
     Recording,
     Source,
-    is_manifest,
     list_entries,
     probe_all,
     shuffled,
 )
 from mixmax_sb.errors import InputError, choose
-from mixmax_sb.media.audio import find_audio
+from mixmax_sb.media.finding import find_audio
 
 logger = logging.getLogger(__name__)
 

@@ -1,15 +1,53 @@
 """The shapes and the padding of SpeechBrain's batches."""
 
+from typing import Any
+
+import numpy as np
 import torch
 
 from mixmax_sb.errors import InputError
 from mixmax_sb.kernels.samples import zero_beyond
+from mixmax_sb.limits import MAX_CHANNELS
 
 
-def as_batch(audio: torch.Tensor) -> torch.Tensor:
-    """Return ``[batch, time]`` or ``[batch, time, channels]`` floats in the second shape."""
+def as_tensor(audio: torch.Tensor | np.ndarray) -> torch.Tensor:
+    """Return a tensor as it is, and a numpy array as one."""
+    if isinstance(audio, np.ndarray) and audio.dtype.kind == "f" and audio.itemsize <= 8:
+        return torch.from_numpy(np.require(audio, audio.dtype.newbyteorder("="), ["C", "W"]))
+    if isinstance(audio, np.ndarray):
+        raise InputError(f"The audio must be floating point, with full scale 1, not {audio.dtype}.")
     if not isinstance(audio, torch.Tensor):
-        raise InputError(f"The audio must be a torch tensor, not {type(audio).__name__}.")
+        raise InputError(
+            f"The audio must be a torch tensor or a numpy array, not {type(audio).__name__}."
+        )
+    return audio
+
+
+def plain(number: Any) -> Any:
+    """Return a number of numpy's or torch's as Python's own, and anything else as it is."""
+    scalar = isinstance(number, np.generic | np.ndarray | torch.Tensor) and number.ndim == 0
+    return number.item() if scalar else number
+
+
+def plain_rate(rate: Any) -> Any:
+    """Return a sample rate as an ``int``, if it is a whole number of any type."""
+    rate = plain(rate)
+    return int(rate) if isinstance(rate, float) and rate.is_integer() else rate
+
+
+def refuse_one_recording(audio: torch.Tensor | np.ndarray) -> None:
+    """Refuse ``[time, channels]``, which would pass for many recordings of a few samples each."""
+    if audio.ndim == 2 and 0 < audio.shape[1] <= MAX_CHANNELS < audio.shape[0]:
+        raise InputError(
+            f"The audio's shape is {list(audio.shape)}, which as [batch, time] is "
+            f"{audio.shape[0]} recordings of {audio.shape[1]} samples. For one recording of "
+            "[time, channels], as soundfile gives it, use audio[None]."
+        )
+
+
+def as_batch(audio: torch.Tensor | np.ndarray) -> torch.Tensor:
+    """Return ``[batch, time]`` or ``[batch, time, channels]`` floats in the second shape."""
+    audio = as_tensor(audio)
     if not audio.is_floating_point():
         raise InputError(f"The audio must be floating point, with full scale 1, not {audio.dtype}.")
     if audio.ndim not in (2, 3):

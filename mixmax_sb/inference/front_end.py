@@ -10,7 +10,13 @@ from torch.nn.parallel import DistributedDataParallel
 
 from mixmax_sb.enhancer import Job
 from mixmax_sb.errors import InputError
-from mixmax_sb.inference.batches import as_batch, without_padding
+from mixmax_sb.inference.batches import (
+    as_batch,
+    plain,
+    plain_rate,
+    refuse_one_recording,
+    without_padding,
+)
 from mixmax_sb.inference.interface import MixMaxEnhancement
 from mixmax_sb.stages.gain import Strength
 
@@ -60,11 +66,13 @@ class FrontEnd(torch.nn.Module):
         if not isinstance(enhancer, MixMaxEnhancement):
             enhancer = MixMaxEnhancement.from_hparams(enhancer, run_opts={"device": "cpu"})
         self._unregistered = (enhancer.enhancer,)  # In a tuple it is no submodule.
-        self.job = Job(sample_rate, Strength(max_attenuation, full_below, none_above))
+        strength = Strength(*map(plain, (max_attenuation, full_below, none_above)))
+        self.job = Job(plain_rate(sample_rate), strength)
 
     def forward(self, wavs: torch.Tensor, lengths: torch.Tensor | None = None) -> torch.Tensor:
         """Enhance ``[time]``, ``[batch, time]`` or ``[batch, time, channels]``."""
         batch = as_batch(wavs[None] if getattr(wavs, "ndim", 0) == 1 else wavs)
+        refuse_one_recording(wavs)
         return self._unregistered[0](without_padding(batch, lengths), self.job).reshape(wavs.shape)
 
 

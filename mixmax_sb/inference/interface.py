@@ -2,10 +2,9 @@
 
 import dataclasses
 import re
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, TypeVar
 
 import numpy as np
 import torch
@@ -16,14 +15,23 @@ from mixmax_sb.config.document import Document
 from mixmax_sb.config.packaged import bundled_model, bundled_models
 from mixmax_sb.enhancer import Enhancer, Job
 from mixmax_sb.errors import InputError
-from mixmax_sb.inference.batches import as_batch, without_padding
+from mixmax_sb.inference.batches import (
+    as_batch,
+    plain,
+    plain_rate,
+    refuse_one_recording,
+    without_padding,
+)
 from mixmax_sb.inference.estimates import Estimates, estimates
 from mixmax_sb.inference.streaming import StreamingContext
 from mixmax_sb.limits import check_samples
 from mixmax_sb.media.audio import read_audio, resample
 from mixmax_sb.media.files import enhance_file
+from mixmax_sb.media.spans import enhanced_blocks
+from mixmax_sb.media.tracks import Track, join
 
-Noise = torch.Tensor | str | Path | None
+Audio = TypeVar("Audio", torch.Tensor, np.ndarray)
+Noise = torch.Tensor | np.ndarray | str | Path | None
 
 
 def _locate(source: Any, hparams_file: str) -> Any:
@@ -155,12 +163,10 @@ class MixMaxEnhancement(Pretrained):
         self, sample_rate: int | None, max_attenuation: float | None = None, noise: Noise = None
     ) -> Job:
         """Turn a call's options into what the stages take."""
-        rate, strength = (
-            self.sample_rate if sample_rate is None else sample_rate,
-            self.enhancer.strength,
-        )
+        rate = self.sample_rate if sample_rate is None else plain_rate(sample_rate)
+        strength = self.enhancer.strength
         if max_attenuation is not None:
-            strength = dataclasses.replace(strength, max_attenuation=max_attenuation)
+            strength = dataclasses.replace(strength, max_attenuation=plain(max_attenuation))
         if noise is None:
             return Job(rate, strength)
         if isinstance(noise, str | Path):
@@ -169,18 +175,18 @@ class MixMaxEnhancement(Pretrained):
 
     def enhance_batch(
         self,
-        noisy: torch.Tensor,
+        noisy: Audio,
         lengths: torch.Tensor | None = None,
         sample_rate: int | None = None,
         *,
         max_attenuation: float | None = None,
         noise: Noise = None,
-    ) -> torch.Tensor:
+    ) -> Audio:
         """Enhance recordings, on the device that they are on.
 
         Arguments
         ---------
-        noisy : torch.Tensor
+        noisy : torch.Tensor or numpy.ndarray
             ``[batch, time]`` or ``[batch, time, channels]``.
         lengths : torch.Tensor, optional
             Each recording's share of the time, from 0 to 1. Zeros at the end need none.
@@ -189,12 +195,14 @@ class MixMaxEnhancement(Pretrained):
 
         Returns
         -------
-        torch.Tensor
-            Of the same shape, dtype and device. Padding comes back as zeros.
+        torch.Tensor or numpy.ndarray
+            Of the same kind, shape, dtype and device. Padding comes back as zeros.
         """
         batch = without_padding(as_batch(noisy), lengths)
+        refuse_one_recording(noisy)
         enhanced = self.enhancer(batch, self.job(sample_rate, max_attenuation, noise))
-        return enhanced if noisy.ndim == 3 else enhanced[..., 0]
+        enhanced = enhanced if noisy.ndim == 3 else enhanced[..., 0]
+        return enhanced.numpy() if isinstance(noisy, np.ndarray) else enhanced
 
     def forward(
         self,
@@ -208,24 +216,46 @@ class MixMaxEnhancement(Pretrained):
 
     def enhance_file(
         self,
-        filename: str | Path,
+        filename: str | Path | IO[bytes],
         output_filename: str | Path | None = None,
         *,
         overwrite: bool = False,
         savedir: object = None,
         **options: Any,
     ) -> torch.Tensor:
-        """Return a file's enhanced ``[time]`` or ``[time, channels]``, at the file's own rate.
+        """Enhance an audio or video file, at its own rate.
 
-        With ``output_filename`` they are also written, in the input's format or the one that the
-        name asks for. An existing file is replaced only with ``overwrite``, and the input never.
-        ``savedir`` is accepted for SpeechBrain's sake: files are read in place.
+        Arguments
+        ---------
+        filename : str, Path or file object
+            A file object is open in binary mode, and is read from its start if it can seek.
+        output_filename : str or Path, optional
+            Where to write it too, in the input's format or the one that the name asks for.
+        overwrite : bool
+            Whether to replace an existing output. The input is never replaced.
+        savedir
+            Accepted for SpeechBrain's sake: files are read in place.
+
+        Returns
+        -------
+        torch.Tensor
+            ``[time]`` or ``[time, channels]`` of the first audio track.
         """
-        blocks: dict[int, np.ndarray] = {}
-        source, target = Path(filename), Path(output_filename) if output_filename else None
-        job_at, watch = partial(self.job, **options), blocks.__setitem__
-        enhance_file(self.enhancer, job_at, source, target, overwrite, watch, str(self.device))
-        return torch.from_numpy(np.concatenate(list(blocks.values()))).squeeze(1).to(self.device)
+        first: dict[Track, list[np.ndarray]] = {}
+
+        def enhance(track: Track) -> Iterator[np.ndarray]:
+            job, kept = self.job(track.rate, **options), list[np.ndarray]()
+            if track in first or not first:
+                first[track] = kept
+            threads, device = torch.get_num_threads(), str(self.device)
+            for block in enhanced_blocks(track, self.enhancer, job, threads, device):
+                kept += [block] * (track in first)
+                yield block
+
+        target = None if output_filename is None else Path(output_filename)
+        enhance_file(filename, target, enhance, overwrite)
+        [(track, blocks)] = first.items()
+        return torch.from_numpy(join(blocks, track.channels)).squeeze(1).to(self.device)
 
     def estimates(
         self, noisy: torch.Tensor, sample_rate: int | None = None, *, noise: Noise = None
@@ -248,9 +278,11 @@ class MixMaxEnhancement(Pretrained):
         return context.flush()
 
 
-def _as_samples(audio: torch.Tensor) -> np.ndarray:
+def _as_samples(audio: torch.Tensor | np.ndarray) -> np.ndarray:
     """Return one recording, with or without a batch axis of 1, as ``[time, channels]``."""
-    if isinstance(audio, torch.Tensor) and (audio.ndim == 1 or audio.shape[:1] != (1,)):
+    if isinstance(audio, torch.Tensor | np.ndarray) and (
+        audio.ndim == 1 or audio.shape[:1] != (1,)
+    ):
         audio = audio[None]
     samples = as_batch(audio)[0].detach().to("cpu", torch.float32).contiguous().numpy()
     check_samples(samples)

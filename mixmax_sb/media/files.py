@@ -1,166 +1,139 @@
 """Enhance one file into another, in blocks."""
 
 import logging
-import sys
+import shutil
+import tempfile
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, Any
 
 import numpy as np
-import soundfile
-import torch
 
-from mixmax_sb.enhancer import Enhancer, Job
-from mixmax_sb.errors import InputError, choose
+from mixmax_sb.errors import InputError
 from mixmax_sb.media.atomic import atomic
-from mixmax_sb.media.audio import CONTAINERS, AudioFile, native_name, open_audio
+from mixmax_sb.media.audio import Media, open_media
+from mixmax_sb.media.sndfile import Format, SoundTrack, write_like, write_samples
+from mixmax_sb.media.tracks import Track, naming, report
 
 logger = logging.getLogger(__name__)
 
-_WAVS = {"WAV", "WAVEX", "RF64"}
-_LOSSY = {"VORBIS", "OPUS", "MPEG_LAYER_I", "MPEG_LAYER_II", "MPEG_LAYER_III"}
-_BYTES = {"PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4, "DOUBLE": 8}
-_WRITE_FRAMES = 1 << 16  # libvorbis puts a whole write on the stack
-_UPDATE_HEADER_NOW = 0x1060
-_MAX_WAV_BYTES = 2**32 - 2**20  # RIFF counts in 32 bits, and the header needs room
+Enhance = Callable[[Track], Iterable[np.ndarray]]
+"""Gives a track's enhanced ``[samples, channels]`` blocks. It may be asked twice."""
+
 _HEADROOM = 0.999  # the peak of a file that is turned down, which rounding cannot lift past 1
 
 
-class Format(NamedTuple):
-    """How to write a file."""
+class _SameFormat:
+    """The output for a source that libsndfile reads, if the name asks for nothing else."""
 
-    rate: int
-    channels: int
-    subtype: str
-    endian: str
-    container: str
-    tags: dict[str, str]
+    def __init__(self, track: SoundTrack, target: Path) -> None:
+        self.track, self.tracks, self.target = track, [track], target
+        self.notes: list[str] = []
+        self.clips = track.format.clips
 
-
-def _subtype(source: str, container: str, suffix: str) -> str:
-    """Keep the sample type if the container has it, else take the nearest."""
-    if container == "OGG":
-        return "OPUS" if suffix == ".opus" or source == "OPUS" else "VORBIS"
-    wanted = [] if source in _LOSSY else [source, *["PCM_24"] * (_BYTES.get(source, 1) > 2)]
-    fitting = (subtype for subtype in wanted if soundfile.check_format(container, subtype))
-    return next(fitting, soundfile.default_subtype(container))
+    def write(self, path: Path, sounds: Sequence[Iterable[np.ndarray]]) -> None:
+        write_like(self.track, path, sounds[0])
 
 
-def output_format(source: Path, target: Path, overwrite: bool) -> Format:
-    """Return the source's format, in the container that the target's name asks for.
+def plan_output(media: Media, target: Path) -> Any:
+    """Decide what to write for a source. The result is as ``muxing.Output`` describes."""
+    track, suffix = media.tracks[0], target.suffix.lower()
+    if isinstance(track, SoundTrack) and suffix in ("", media.path.suffix.lower()):
+        return _SameFormat(track, target)
+    from mixmax_sb.media.muxing import Output  # PyAV takes a while to import.
 
-    Refuse a target that is the source, or that exists without ``overwrite``.
-    """
-    with open_audio(source) as audio:
-        container, suffix, endian = audio.format, target.suffix.lower(), audio.endian
-        like = Format(
-            audio.samplerate, audio.channels, audio.subtype, "", "", audio.copy_metadata()
-        )
-        frames = audio.frames
-    if target.is_dir():
-        raise InputError(f"{target} is a folder.")
-    if target.exists() and target.samefile(source):
+    return Output(media, target)
+
+
+def refuse_target(source: Path, target: Path, overwrite: bool) -> None:
+    """Refuse a target that is the source, or that exists without ``overwrite``."""
+    if not target.exists():
+        return
+    if not target.is_file():
+        raise InputError(f"{target} is {'a folder' if target.is_dir() else 'not a regular file'}.")
+    if target.samefile(source):
         raise InputError(f"{target} is the input, which is never overwritten.")
-    if target.exists() and not overwrite:
+    if not overwrite:
         raise InputError(f"{target} already exists. To replace it, use the overwrite option.")
-    if suffix and suffix != source.suffix.lower():
-        asked = choose("kind of output file", suffix, CONTAINERS)
-        if asked != container and not (asked == "WAV" and container in _WAVS):
-            container, endian = asked, "FILE"
-    subtype = _subtype(like.subtype, container, suffix)
-    if (
-        container in _WAVS
-        and _MAX_WAV_BYTES < frames * like.channels * _BYTES.get(subtype, 0) < 2**60
-    ):
-        container = "RF64"
-    return like._replace(subtype=subtype, endian=endian, container=container)
 
 
-def _write(path: Path, like: Format, blocks: Iterable[np.ndarray], scale: float) -> float:
-    """Write the blocks, check that they all arrived, and return their peak."""
-    peak, frames = 0.0, 0
-    with soundfile.SoundFile(native_name(path), "x", *like[:5]) as out:
-        for name, text in like.tags.items():
-            try:
-                setattr(out, name, text)
-            except soundfile.LibsndfileError:
-                logger.warning("%s files have no place for the tag %r.", like.container, name)
-        for block in blocks:
-            peak = max(peak, block.max(initial=0), -block.min(initial=0))
-            frames += len(block)
-            for start in range(0, len(block), _WRITE_FRAMES):
-                out.write(block[start : start + _WRITE_FRAMES] * np.float32(scale))
-        if not frames and like.container == "FLAC":  # Its encoder starts only on a write or this.
-            soundfile._snd.sf_command(out._file, _UPDATE_HEADER_NOW, soundfile._ffi.NULL, 0)
-    try:  # Some encoders do not report a failed write.
-        with open_audio(path) as written:
-            if written.length() >= frames:
-                return float(peak)
-    except InputError:
-        pass
-    raise OSError("It came out short. Is the disk full?" if frames else "It would be empty.")
-
-
-def write_audio(target: Path, like: Format, blocks: Callable[[], Iterable[np.ndarray]]) -> None:
-    """Write ``[samples, channels]`` blocks atomically, all turned down if any would clip."""
+@contextmanager
+def _writing(target: Path) -> Iterator[Path]:
     try:
         with atomic(target) as partial:
-            peak = _write(partial, like, blocks(), 1.0)
-            if peak > 1 and like.subtype not in {"FLOAT", "DOUBLE", *_LOSSY}:
-                partial.unlink()
-                _write(partial, like, blocks(), _HEADROOM / peak)
-                decibels = 20 * np.log10(peak / _HEADROOM)
-                logger.warning("%s: turned down by %.2f dB so as not to clip.", target, decibels)
-    except (OSError, soundfile.LibsndfileError, AssertionError) as error:
-        # soundfile reports a short write by a bare assertion.
-        reason = getattr(error, "error_string", None) or getattr(error, "strerror", None) or error
-        raise InputError(
-            f"Cannot write {target} ({like.container}, {like.subtype}, {like.rate} Hz, "
-            f"{like.channels} channels): {str(reason) or 'Is the disk full?'}"
-        ) from error
+            yield partial
+    except OSError as error:
+        reason = str(error.strerror or error)
+        raise InputError(f"Cannot write {target}: {reason}{'.' * reason[-1].isalnum()}") from error
+
+
+def write_output(
+    output: Any, enhance: Enhance, before_rename: Callable[[Path], object] | None = None
+) -> None:
+    """Write a planned output whole or not at all, turned down if any sample would clip."""
+    peak, scale = 0.0, 1.0
+
+    def blocks(track: Track) -> Iterator[np.ndarray]:
+        nonlocal peak
+        for block in enhance(track):
+            peak = max(peak, block.max(initial=0), -block.min(initial=0))
+            yield block if scale == 1 else block * np.float32(scale)
+
+    with _writing(output.target) as partial:
+        output.write(partial, [blocks(track) for track in output.tracks])
+        if peak > 1 and output.clips:
+            partial.unlink()
+            scale = _HEADROOM / peak
+            output.write(partial, [blocks(track) for track in output.tracks])
+            output.notes.append(
+                f"It is turned down by {-20 * np.log10(scale):.2f} dB, not to clip."
+            )
+        if before_rename:
+            before_rename(partial)
+    report(output.tracks)
+    for note in dict.fromkeys(output.notes):
+        logger.warning("%s: %s", output.target, note)
+
+
+@contextmanager
+def open_source(source: str | Path | IO[bytes]) -> Iterator[Media]:
+    """Open a file by name, or a pipe or a file object by way of a temporary copy."""
+    by_name = isinstance(source, str | Path)
+    name = source if by_name else getattr(source, "name", None)
+    name = str(name) if isinstance(name, str | Path) else "the file object"
+    with ExitStack() as stack:
+        path = Path(name)
+        if not by_name or path.is_fifo():
+            with naming(name):
+                file: Any = stack.enter_context(path.open("rb")) if by_name else source
+                if not hasattr(file, "read") or not isinstance(file.read(0), bytes):
+                    raise InputError("Give a file's name, or a file that is open in binary mode.")
+                if getattr(file, "seekable", bool)():
+                    file.seek(0)
+                path = Path(stack.enter_context(tempfile.TemporaryDirectory()), f"a{path.suffix}")
+                with path.open("wb") as copy:
+                    shutil.copyfileobj(file, copy)
+        yield stack.enter_context(open_media(path, name))
+
+
+def enhance_file(
+    source: str | Path | IO[bytes], target: Path | None, enhance: Enhance, overwrite: bool = False
+) -> None:
+    """Enhance every track of a file into ``target``; without one, only run the first through."""
+    with open_source(source) as media:
+        if target is None:
+            deque(enhance(media.tracks[0]), maxlen=0)
+            report(media.tracks[:1])
+            return
+        output = plan_output(media, target)
+        original = Path(media.name)
+        refuse_target(original if original.exists() else media.path, output.target, overwrite)
+        write_output(output, enhance)
 
 
 def write_float_wav(target: Path, samples: np.ndarray, rate: int) -> None:
     """Write one channel atomically, as floats, which never clip."""
-    write_audio(target, Format(rate, 1, "FLOAT", "FILE", "WAV", {}), lambda: [samples])
-
-
-def read_spans(audio: AudioFile, enhancer: Enhancer) -> Iterator[tuple[np.ndarray, slice]]:
-    """Yield each of the enhancer's spans with its context, and the part of that to keep."""
-    held, origin = audio.take(0), 0
-    for read, keep in enhancer.spans(sys.maxsize, audio.samplerate):
-        held, origin = held[read.start - origin :], read.start
-        held = np.concatenate([held, audio.take(read.stop - origin - len(held))])
-        if len(held) <= keep.start:
-            return
-        yield held, keep
-
-
-def enhance_file(
-    enhancer: Enhancer,
-    job_at: Callable[[int], Job],
-    source: Path,
-    target: Path | None,
-    overwrite: bool,
-    watch: Callable[[int, np.ndarray], object],
-    device: str = "cpu",
-) -> None:
-    """Give ``watch`` each enhanced block and its first sample's index, and write any ``target``."""
-
-    def blocks() -> Iterator[np.ndarray]:
-        with open_audio(source) as audio:
-            job, start = job_at(audio.samplerate), 0
-            watch(0, audio.take(0))
-            for samples, keep in read_spans(audio, enhancer):
-                span = samples if device == "cpu" else torch.from_numpy(samples)[None].to(device)
-                with torch.autocast(torch.device(device).type, enabled=False):
-                    span = enhancer.enhance_span(span, job)
-                watch(start, block := (span if device == "cpu" else span[0].cpu().numpy())[keep])
-                start += len(block)
-                yield block
-
-    if target is None:
-        deque(blocks(), maxlen=0)
-    else:
-        write_audio(target, output_format(source, target, overwrite), blocks)
+    with _writing(target) as partial, partial.open("xb+") as file:
+        write_samples(file, Format(rate, 1, "FLOAT", "FILE", "WAV"), [samples])

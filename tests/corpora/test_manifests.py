@@ -59,7 +59,15 @@ def test_json_with_segments(read):
         (CSV.replace("b.wav", "b,c.wav"), "a.csv", "line 3"),
         (CSV.replace("wav,spk", "file,spk"), "a.csv", "has no wav"),
         (CSV.partition("\n")[2], "a.csv", "header"),
-        ("ID,wav,start,stop\na,b.wav,0,99999", "a.csv", "asks for samples"),
+        ("ID,wav,start,stop\na,b.wav,16000,99999", "a.csv", "asks for samples"),
+        ("ID,wav,start,stop\na,b.wav,900,100", "a.csv", "after stop"),
+        ("ID;wav;start;stop\na;b.wav;0,2;0,9", "a.csv", "count samples"),
+        ("ID;wav;start;stop\na;b.wav;1.000;900.000", "a.csv", "count samples"),
+        ("ID,wav,start,stop,duration\na,b.wav,100,400,300.0", "a.csv", "count samples"),
+        ('{"a": {"wav": {"file": "b.wav", "start": 0.5, "stop": 2.5}}}', "a.json", "count samples"),
+        ('{"a": {"wav": "b.wav", "start": 0.2, "stop": 0.9}}', "a.json", "count samples"),
+        ('{"a": {"wav": "b.wav", "start": 1.0, "stop": 3.0}}', "a.json", "count samples"),
+        ('{"a": {"wav": {"files": ["b.wav"]}}}', "a.json", "one file name"),
         ('{"a": {"wav": "b.wav"},}', "a.json", "not valid JSON"),
         ("[]", "a.json", "must look like"),
     ],
@@ -67,6 +75,37 @@ def test_json_with_segments(read):
 def test_a_bad_manifest_names_its_fault(read, content, name, cause):
     with pytest.raises(InputError, match=cause):
         read(content, name)
+
+
+@pytest.mark.parametrize(
+    ("start", "stop", "expected"),
+    [
+        ("4000.0", "12000.0", 0.5),
+        (4000, "", 0.75),
+        (4000, 4000, 0.75),
+        (8000, 99999, 0.5),
+        ("", 4000, 0.25),
+    ],
+)
+def test_segments_end_as_in_speechbrain(read, start, stop, expected):
+    assert read(f"ID,wav,start,stop\na,b.wav,{start},{stop}")[0][3] == expected
+
+
+def test_a_librispeech_speaker_is_not_a_chapter(read):
+    rows = "103-1240-0000,b.wav,103-1240", "103-1241-0007,b.wav,103-1241", "x,b.wav,12-34"
+    assert [r[2] for r in read("\n".join(["ID,wav,spk_id", *rows]))] == ["103", "103", "12-34"]
+
+
+def test_the_channel_column_chooses_a_side_of_the_call(tmp_path):
+    write(tmp_path / "call.wav", np.tile([0.25, -0.5], (800, 1)), 8000)
+    (path := tmp_path / "a.csv").write_text(
+        "ID,wav,channel\n"
+        + "".join(f"{i},call.wav,{c}\n" for i, c in enumerate(["A", "B", 0, 1, ""]))
+    )
+    assert [r.read(8000)[9] for r in read_recordings(path)] == [0.25, -0.5, 0.25, -0.5, -0.125]
+    path.write_text("ID,wav,channel\na,call.wav,2")
+    with pytest.raises(InputError, match="count from 0"):
+        read_recordings(path)
 
 
 def test_transcripts(tmp_path):
