@@ -66,6 +66,8 @@ mixer: !name:mixmax_sb.training.mixing.mixer.Mixer
     snr: [-3, 20]
     high_snr: [18, 34]
     level: [-50, -10]
+    room_tone: [-58, -40]
+    gate: [3, 0.03]
     chances:
         clean: 0.04
         high_snr: 0.1

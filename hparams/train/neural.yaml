@@ -64,12 +64,14 @@ mixer: !name:mixmax_sb.training.mixing.mixer.Mixer
     cache_gigabytes: 3
     # The weights of the kinds in mixing/voices.py and mixing/noises.py.
     voices: {adult: 0.88, child: 0.05, singer: 0.07}
-    noises: {steady: 1.8, restless: 1.0, tonal: 0.7, events: 0.9, babble: 2.2, recorded: 6.0, taps: 0.9}
+    noises: {steady: 1.8, restless: 1.0, tonal: 0.7, events: 0.9, babble: 2.2, recorded: 6.0, taps: 1.2}
     snr: [-4, 22]  # dB
-    high_snr: [20, 42]
+    high_snr: [20, 37]
     level: [-50, -10]  # dB of full scale
+    room_tone: [-60, -42]  # dB: a faint noise that the target keeps
+    gate: [2, 0.1]  # for the speech's own hiss: the factor on what is subtracted, and the least gain
     chances:
-        clean: 0.08
+        clean: 0.09
         high_snr: 0.13
         noise_only: 0.03
         second_noise: 0.4
@@ -81,10 +83,10 @@ mixer: !name:mixmax_sb.training.mixing.mixer.Mixer
         squelch: 0.05  # gated gaps with a faint hiss, as on a radio
         clipped: 0.02
         codec: 0.02  # Vorbis at a low bit rate
-        level_step: 0.08  # of speech and noise together
+        level_step: 0.14  # of speech and noise together
         digital_silence: 0.04
         short: 0.06  # a word or two
-        offset: 0.04
+        offset: 0.05
         # Of the batches:
         half_rate: 0.07
-        full_band: 0.07  # at three times the rate, from recordings of at least twice the rate
+        full_band: 0.1  # at three times the rate, from recordings of at least twice the rate

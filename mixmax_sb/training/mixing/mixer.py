@@ -31,7 +31,6 @@ _PROPERTIES = (
 )  # fmt: skip
 _FULL_BAND = 3  # times the model's rate: all that an UpperBand covers
 _NOISE_REPEAT = 0.7  # A short recording of noise, such as one knock, is often repeated.
-_FLOOR_DB = -64, -44  # The target keeps a faint floor, as any clean recording has.
 _STEP_REACH = 7  # frames around a step of the level, into which the loud side leaks
 _STEP_EMPHASIS = 0.9  # The loss makes up for this share of a step, in dB.
 
@@ -60,6 +59,10 @@ class Mixer:
         The weight of each kind in ``VOICES`` and in ``NOISES``.
     snr, high_snr, level : pair of float
         Ranges in dB: of the SNR, of the SNR of nearly clean examples, and of the speech's level.
+    room_tone : pair of float
+        The range of a faint noise that the target keeps, as any clean recording does, in dB.
+    gate : pair of float
+        For the speech's own hiss: the factor on what is subtracted, and the least gain.
     chances : dict
         The share of examples that have each property. One that is not listed never occurs.
     cache_gigabytes : float
@@ -78,11 +81,13 @@ class Mixer:
         snr: Sequence[float],
         high_snr: Sequence[float],
         level: Sequence[float],
+        room_tone: Sequence[float],
+        gate: Sequence[float],
         chances: Mapping[str, float],
         cache_gigabytes: float = 1.2,
     ) -> None:
         self.stft, self.frames, self.voices, self.noises = stft, frames, voices, noises
-        self.snr, self.high_snr, self.level = snr, high_snr, level
+        self.snr, self.high_snr, self.level, self.room_tone = snr, high_snr, level, room_tone
         self.chances = dict.fromkeys(_PROPERTIES, 0.0) | dict(chances)
         for what, given, known in (
             ("voice", voices, VOICES),
@@ -101,7 +106,7 @@ class Mixer:
                 for kind in (speech, noise)
             )
             return Sources(
-                pool(own_speech, load_speech),
+                pool(own_speech, partial(load_speech, gate=gate)),
                 pool(own_noise, load_noise, _NOISE_REPEAT),
                 pool(rooms, load_tail),
             )
@@ -144,7 +149,7 @@ class Mixer:
             speech, noise = np.zeros(sounds.length, np.float32), self._noise(sounds, sources)
         else:
             speech = VOICES[pick(sounds.random, self.voices)](sounds, sources)
-            speech = speech + steady(sounds) * sounds.decibels(*_FLOOR_DB)
+            speech = speech + steady(sounds) * sounds.decibels(*self.room_tone)
             snr = sounds.decibels(*(self.high_snr if kind == "high_snr" else self.snr))
             noise = np.zeros_like(speech) if kind == "clean" else self._noise(sounds, sources) / snr
         if sounds.chance(self.chances["cut"]):

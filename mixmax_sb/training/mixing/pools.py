@@ -17,7 +17,6 @@ from mixmax_sb.training.mixing.sounds import Signal, Sounds, unit
 _HOP_SECONDS = 0.016
 _RUMBLE_HERTZ = 125  # What lies under it does not count toward a frame's loudness.
 _HISS_QUANTILE = 0.08  # of a recording's frames, the softest, are taken to hold its hiss alone
-_OVERSUBTRACTION, _GATE_FLOOR = 3, 0.03
 _TRIM_LEVEL, _TRIM_HOPS = 0.003, 12  # Speech is cut 0.2 s beyond its last frame within 25 dB.
 _DIRECT_SECONDS = 0.0025  # of an impulse response, after its peak
 _RECORDED_ROOMS = 0.6  # the share of rooms that are recorded, where there are any
@@ -39,8 +38,11 @@ def load_tail(segment: Recording, rate: int) -> Signal:
     return unit(tail)
 
 
-def load_speech(segment: Recording, rate: int) -> Signal:
-    """Gate the recording's own hiss, which the model would learn to keep, and trim its ends."""
+def load_speech(segment: Recording, rate: int, gate: Sequence[float]) -> Signal:
+    """Gate the recording's own hiss, which the model would learn to keep, and trim its ends.
+
+    ``gate`` holds the factor on the hiss that is subtracted, and the least gain.
+    """
     hop = min(round(_HOP_SECONDS * rate), MAX_FRAME_LENGTH // 2)
     stft, samples = Stft(rate, 2 * hop, "root_hann").eval(), load_noise(segment, rate)
     spectra, frames = stft.analyse(samples, hop)
@@ -50,7 +52,7 @@ def load_speech(segment: Recording, rate: int) -> Signal:
     loudness = power[:, round(_RUMBLE_HERTZ / stft.bin_hertz) :].sum(1)
     softest = not_silent & (loudness <= np.quantile(loudness[not_silent], _HISS_QUANTILE))
     hiss_share = power[softest].mean(0) / np.maximum(uniform_filter(power, 3), 1e-20)
-    gain = np.maximum(1 - _OVERSUBTRACTION * hiss_share, _GATE_FLOOR, dtype=np.float32)
+    gain = np.maximum(1 - gate[0] * hiss_share, gate[1], dtype=np.float32)
     gated = np.asarray(stft.synthesise(samples, spectra, Change(gain), hop))
     loud = np.flatnonzero(loudness >= _TRIM_LEVEL * loudness.max())
     return unit(gated[max(loud[0] - _TRIM_HOPS, 0) * hop : (loud[-1] + _TRIM_HOPS) * hop])
