@@ -70,6 +70,15 @@ class Memory:
         For each sliding window, the rows that have passed, and then room for a chunk.
     states : dict
         For each recurrence, its ``[1, size]`` state.
+
+    Example
+    -------
+    >>> memory, one = Memory(longest=10), np.ones((1, 1), np.float32)
+    >>> for value in 3, 5:
+    ...     memory.advance(one)
+    ...     print(memory.minimum(value * one, 2, "least").item())
+    3.0
+    3.0
     """
 
     def __init__(self, longest: int) -> None:

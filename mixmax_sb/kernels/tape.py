@@ -35,6 +35,14 @@ class Tape:
     ----------
     result : object
         Of the latest call. The next one overwrites its arrays.
+
+    Example
+    -------
+    >>> import numpy as np
+    >>> from mixmax_sb.kernels.shifts import join
+    >>> tape = Tape(lambda pair: join(*pair), tuple(np.zeros((2, 1, 1), np.float32)))
+    >>> tape.replay(tuple(np.ones((2, 1, 1), np.float32))).tolist()
+    [[1.0, 1.0]]
     """
 
     def __init__(self, function: Callable[[Any], Any], inputs: tuple) -> None:

@@ -67,6 +67,15 @@ class Mixer:
         The share of examples that have each property. One that is not listed never occurs.
     cache_gigabytes : float
         The most decoded audio to keep of the speech, and of the noise, at each rate.
+
+    Example
+    -------
+    >>> from mixmax_sb.config.hparams import Hparams
+    >>> make = Hparams("train", "gmm", {"speech": "clean"})["mixer"]
+    >>> hum = {"noises": {"tonal": 1}, "chances": {"noise_only": 1}}
+    >>> mixer = make(Stft(16000, 512, "root_hann"), [], [], [], **hum)
+    >>> mixer.mix(seed=[0], rate=16000).noisy.shape
+    (65536,)
     """
 
     def __init__(

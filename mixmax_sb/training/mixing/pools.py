@@ -71,6 +71,13 @@ class Pool:
         The most decoded audio to keep, at two bytes a sample.
     repeat : float
         The chance that a segment too short for an excerpt is followed by itself, not by another.
+
+    Example
+    -------
+    >>> second = Recording("a", "a.wav", "speaker", 16000, 0, 16000)
+    >>> pool = Pool([[second]], lambda segment: np.ones(16000, np.float32), 1e6)
+    >>> pool.excerpt(40000, np.random.default_rng(0)).shape
+    (40000,)
     """
 
     def __init__(
