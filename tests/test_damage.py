@@ -52,10 +52,11 @@ def test_libsndfile_killed_while_recording(tmp_path, suffix):
 
 @pytest.mark.parametrize("subtype", ["PCM_16", "PCM_U8", "ULAW", "IMA_ADPCM"])
 @pytest.mark.parametrize("stated", [0, 1024, 0x7FFFFFFF, 0xFFFFFFFF])
-def test_a_wav_that_misstates_its_data(tmp_path, caplog, subtype, stated):
+@pytest.mark.parametrize("both", [False, True])
+def test_a_wav_that_misstates_its_data(tmp_path, caplog, subtype, stated, both):
     source = write(tmp_path / "a.wav", SOUND, subtype=subtype)
     content, whole = bytearray(source.read_bytes()), read(source)
-    for offset in 4, content.index(b"data") + 4:
+    for offset in [4] * both + [content.index(b"data") + 4]:
         struct.pack_into("<I", content, offset, stated)
     source.write_bytes(content)
     assert np.array_equal(passed_through(source, ".flac"), whole) and "cut" not in caplog.text

@@ -309,3 +309,9 @@ def test_a_plot_has_a_row_for_each_channel_and_two_more_for_a_long_file(tmp_path
         assert run(source, tmp_path / "out" / source.name, "--plot") == 0
         heights.append(len(imread(tmp_path / "out" / f"{name}.wav.png")))
     assert [2 * height // heights[0] for height in heights] == [2, 3, 4]
+
+
+def test_a_codec_that_cannot_seek_is_read_again_to_be_turned_down(tmp_path, caplog):
+    source = write(tmp_path / "a.wav", np.clip(30 * pair(2, 8000)[0], -1, 1), 8000, "GSM610")
+    assert run(source, tmp_path / "b.flac") == 0 and "turned down" in caplog.text
+    assert si_sdr(read(tmp_path / "b.flac"), enhance(load(), read(source), 8000)) > 60

@@ -174,3 +174,11 @@ def test_no_thread_of_gloo_outlives_a_recipe(tmp_path):
     )
     done = python(*TORCHRUN, "--nproc_per_node=1", tmp_path / "wrap.py", text=True)
     assert done.returncode == 0, done.stderr
+
+
+def test_a_quoted_number_is_a_number_where_one_belongs(tmp_path):
+    text = (ROOT / "hparams" / "evaluate" / "evaluate.yaml").read_text()
+    text = text.replace("seed: 1234", 'seed: "7"').replace("snrs: [0,", 'snrs: ["-5",')
+    (path := tmp_path / "a.yaml").write_text(text.replace("data_folder: null", 'data_folder: "24"'))
+    hparams = load_recipe("evaluate", [str(path)])[0]
+    assert (hparams["seed"], hparams["snrs"][0], hparams["data_folder"]) == (7, -5, "24")

@@ -6,7 +6,7 @@ import av
 import numpy as np
 import pytest
 from encoders import decode, encode, lag, program
-from helpers import command, decibels, pair, write
+from helpers import command, decibels, load, pair, write
 
 RATE = 48000
 
@@ -89,7 +89,7 @@ def described(path):
     [
         ("a.mp4", "-c:a aac -c:s mov_text"),
         ("a.mov", "-c:a pcm_s24le -c:s mov_text -timecode 01:02:03:04"),
-        ("a.mkv", "-c:a:0 libvorbis -c:a:1 flac"),
+        ("a.mkv", "-c:a:0 flac -c:a:1 libvorbis"),
     ],
 )
 def test_every_track_of_a_film(tmp_path, name, options):
@@ -102,6 +102,7 @@ def test_every_track_of_a_film(tmp_path, name, options):
     assert copied(target) == copied(source) and described(target) == described(source)
     for track in 0, 1:
         assert_enhanced_in_sync(source, target, track)
+    assert load().enhance_file(source, target, overwrite=True).equal(load().enhance_file(source))
 
 
 def test_an_upright_phone_video_stays_upright(tmp_path):

@@ -9,6 +9,7 @@ import io
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,12 @@ from hyperpyyaml import load_hyperpyyaml, resolve_references
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.comments import CommentedMap
 
-from mixmax_sb.config.packaged import find_hparams
+from mixmax_sb.config.packaged import HPARAMS, find_hparams
 from mixmax_sb.errors import InputError, choose
 from mixmax_sb.media.text import read_text
 
 Changes = Mapping[str, Any] | str | None
+_NUMBER = r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?"
 
 
 def parse(text: str, origin: object) -> Any:
@@ -72,6 +74,25 @@ def _merge(old: Any, new: Any, into_object: bool = False) -> Any:
     return old
 
 
+@cache
+def _numeric_names() -> set[str]:
+    """Return the names, at any depth, that a packaged file gives a number or a list of them."""
+    text = "".join(path.read_text("utf-8") for path in HPARAMS.rglob("*.yaml"))
+    return set(re.findall(rf"(?m)^ *(\w+): \[?{_NUMBER}\b", text))
+
+
+def _unquote_numbers(parent: Any, key: Any, name: object) -> bool:
+    """Make a number of ``"30"`` where a number belongs. Return whether anything changed."""
+    if isinstance(value := parent[key], dict):
+        return sum(_unquote_numbers(value, inner, inner) for inner in list(value)) > 0
+    if isinstance(value, list):
+        return sum(_unquote_numbers(value, index, name) for index in range(len(value))) > 0
+    if isinstance(value, str) and re.fullmatch(_NUMBER, value) and name in _numeric_names():
+        parent[key] = parse(value, name)
+        return True
+    return False
+
+
 class Document:
     """A hyperpyyaml file whose settings can be changed, keeping its references and comments.
 
@@ -92,6 +113,9 @@ class Document:
         self._changed: list[str] = []
         if not isinstance(self.values, CommentedMap):
             raise InputError(f"{path} must hold 'name: value' lines.")
+        for name in list(self.values):
+            if _unquote_numbers(self.values, name, name):
+                self._changed.append(name)
 
     @classmethod
     def find(cls, name: str | Path, kind: str) -> "Document":

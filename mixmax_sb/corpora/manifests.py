@@ -4,10 +4,11 @@ import csv
 import io
 import json
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from mixmax_sb.errors import InputError
 from mixmax_sb.media.text import read_text
@@ -15,8 +16,15 @@ from mixmax_sb.media.text import read_text
 Rows = dict[str, dict[str, Any]]
 
 _ROOT = re.compile(r"^(\{data_(root|folder)\}|\$data_(root|folder)\b)[/\\]*")
+_HEADER = re.compile(
+    r'^(.*[,;\t])?[^\S\n]*"?id"?[^\S\n]*([,;\t].*)?$', re.IGNORECASE | re.MULTILINE
+)
+_WORDS_COLUMN = re.compile(r"\b(wrd|words|text|transcript(ion)?)\b", re.IGNORECASE)
+_QUOTED = re.compile(r'"((?:[^"\t]|"")*)"')
+"""A cell as a spreadsheet quotes it."""
 _WHOLE = re.compile(r"(\d+)(?:[.,]0{1,2})?|(0|\d{4,})[.,]0+")
 """A spreadsheet's 4000.0 or 4000,00, but not 4.000, which may be either 4 or 4000."""
+_FORMS: tuple[Literal["NFC", "NFD"], ...] = ("NFC", "NFD")
 _SHORTEST = 64  # samples, or 4 ms: a shorter segment was meant in seconds
 
 
@@ -79,18 +87,21 @@ def _json_rows(path: Path) -> Rows:
 
 
 def _csv_rows(path: Path) -> tuple[Rows, dict[str, str]]:
-    text = re.sub(r"\Asep=.\n", "", read_text(path).lstrip())  # Excel's line for the separator
-    delimiter = max(",;\t", key=text.partition("\n")[0].count)
+    text = read_text(path)
+    # A title, or Excel's line for the separator, may stand above the header.
+    found = _HEADER.search(text)
+    if not found:
+        raise InputError(f"{path} needs a header line with an ID column.")
+    text = "\n" * text.count("\n", 0, found.start()) + text[found.start() :]
+    delimiter = max(",;\t", key=found[0].count)
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         lines = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}.") from error
     lines = [(number, cells) for number, cells in lines if any(cells)]
-    spelt = lines[0][1] if lines else []
-    header = [name.lower().replace(" ", "_") for name in spelt]
-    if "id" not in header:
-        raise InputError(f"{path} needs a header line with an ID column; it has {header}.")
+    spelt = lines[0][1]
+    header = ["_".join(name.lower().split()) for name in spelt]
     pairs = []
     for number, cells in lines[1:]:
         # A column without a name, such as pandas's index, is kept under its place.
@@ -129,7 +140,7 @@ def _segment(place: Mapping[str, Any], duration: object) -> tuple[int, int | Non
 
 def _speaker(name: str, row: Mapping[str, Any]) -> str:
     """LibriSpeech's ``spk_id`` is speaker-chapter, and begins the ID: 103-1240 of 103-1240-0000."""
-    speaker = "" if row.get("spk_id") is None else str(row["spk_id"])
+    speaker = "" if row.get("spk_id") is None else str(row["spk_id"]).removesuffix(".0")
     chapter = re.fullmatch(r"(\d+)-\d+", speaker)
     return chapter[1] if chapter and name.startswith(f"{speaker}-") else speaker
 
@@ -139,11 +150,13 @@ def _entry(name: str, row: dict[str, Any], column: str, root: Path) -> Entry:
     if not isinstance((place := row | own).get("file"), str):
         raise InputError(f"needs one file name as {column}; it has {row[column]}.")
     file = _ROOT.sub("", place["file"])
-    path = root / Path(file).expanduser()
-    if not path.exists():
-        path = root / Path(file.replace("\\", "/")).expanduser()  # as written on Windows
-    if not path.exists() and Path(file).exists() and file == place["file"]:
-        path = Path(file)  # SpeechBrain's own scripts write paths from the working directory
+    # It may be spelt as on Windows, or with accents composed otherwise, as between macOS and Linux.
+    forward = file.replace("\\", "/")
+    spellings = file, forward, *(unicodedata.normalize(form, forward) for form in _FORMS)
+    places = [root / Path(spelling).expanduser() for spelling in dict.fromkeys(spellings)]
+    if file == place["file"]:  # SpeechBrain's own scripts write paths from the working directory.
+        places.append(Path(file))
+    path = next(filter(Path.exists, places), places[0])
     channel = "" if place.get("channel") is None else str(place["channel"])
     return Entry(name, path, _speaker(name, row), *_segment(place, row.get("duration")), channel)
 
@@ -166,13 +179,29 @@ def read_manifest(path: Path, data_root: str | Path | None, columns: Sequence[st
     return manifest
 
 
+def _unquoted(cell: str) -> str:
+    quoted = _QUOTED.fullmatch(cell := cell.strip())
+    return (quoted[1].replace('""', '"') if quoted else cell).replace("\xa0", " ").strip()
+
+
 def read_transcripts(path: str | Path) -> dict[str, str]:
-    """Read lines of an ID and its words, parted by a tab, or else a space, comma or semicolon."""
-    pairs = []
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        line = line.strip().rstrip(",;")
-        cells = line.split("\t") if "\t" in line else re.split(r"[\s,;]", line, maxsplit=1)
-        if line and len(cells) != 2:
+    """Read lines of an ID and its words, parted by a tab, or else a space, comma or semicolon.
+
+    A table with a header, such as a CSV manifest, has them in its ``ID`` and ``wrd`` columns.
+    """
+    text = read_text(path)
+    if (header := _HEADER.search(text)) and (column := _WORDS_COLUMN.search(header[0])):
+        rows = _csv_rows(Path(path))[0]
+        return {name: row.get(column[0].lower(), "") for name, row in rows.items()}
+    pairs, cell_of_lines = [], rf"(?m)(?<=\t){_QUOTED.pattern}$"
+    text = re.sub(cell_of_lines, lambda cell: cell[0].replace("\n", " "), text)
+    for number, line in enumerate(text.split("\n"), 1):
+        if not (line := line.strip().rstrip(",;")):
+            continue
+        cells = re.split(r"\t+", line) if "\t" in line else re.split(r"[\s,;]", line, maxsplit=1)
+        if len(cells) != 2:
             raise InputError(f"{path}, line {number}: a line is an ID, one tab and the words.")
-        pairs += [(cells[0].strip('" '), cells[1].strip())] if line else []
+        pairs.append((_unquoted(cells[0]), _unquoted(cells[1])))
+    if not pairs:
+        raise InputError(f"{path} holds no transcripts.")
     return _unique(pairs, Path(path))

@@ -28,7 +28,7 @@ from mixmax_sb.limits import check_samples
 from mixmax_sb.media.audio import read_audio, resample
 from mixmax_sb.media.files import enhance_file
 from mixmax_sb.media.spans import enhanced_blocks
-from mixmax_sb.media.tracks import Track, join
+from mixmax_sb.media.tracks import Track
 
 Audio = TypeVar("Audio", torch.Tensor, np.ndarray)
 Noise = torch.Tensor | np.ndarray | str | Path | None
@@ -241,21 +241,14 @@ class MixMaxEnhancement(Pretrained):
         torch.Tensor
             ``[time]`` or ``[time, channels]`` of the first audio track.
         """
-        first: dict[Track, list[np.ndarray]] = {}
 
         def enhance(track: Track) -> Iterator[np.ndarray]:
-            job, kept = self.job(track.rate, **options), list[np.ndarray]()
-            if track in first or not first:
-                first[track] = kept
-            threads, device = torch.get_num_threads(), str(self.device)
-            for block in enhanced_blocks(track, self.enhancer, job, threads, device):
-                kept += [block] * (track in first)
-                yield block
+            job, threads = self.job(track.rate, **options), torch.get_num_threads()
+            return enhanced_blocks(track, self.enhancer, job, threads, str(self.device))
 
         target = None if output_filename is None else Path(output_filename)
-        enhance_file(filename, target, enhance, overwrite)
-        [(track, blocks)] = first.items()
-        return torch.from_numpy(join(blocks, track.channels)).squeeze(1).to(self.device)
+        samples = enhance_file(filename, target, enhance, overwrite)
+        return torch.from_numpy(samples).squeeze(1).to(self.device)
 
     def estimates(
         self, noisy: torch.Tensor, sample_rate: int | None = None, *, noise: Noise = None

@@ -2,7 +2,7 @@
 
 import stat
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +67,7 @@ class Media:
             return None
         with suppress(soundfile.LibsndfileError):
             track = SoundTrack(self.name, view, self.header)
-            sound = self._stack.enter_context(track.sound)
+            sound = self._stack.enter_context(closing(track)).sound
             if sound.subtype.startswith(("MPEG", "ALAC")) or sound.frames >= _UNKNOWN_LENGTH:
                 return None
             if magic == b"fLaC":  # This fails if the file is cut short.

@@ -3,7 +3,6 @@
 import logging
 import shutil
 import tempfile
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -15,7 +14,7 @@ from mixmax_sb.errors import InputError
 from mixmax_sb.media.atomic import atomic
 from mixmax_sb.media.audio import Media, open_media
 from mixmax_sb.media.sndfile import Format, SoundTrack, write_like, write_samples
-from mixmax_sb.media.tracks import Track, naming, report
+from mixmax_sb.media.tracks import Track, join, naming, report
 
 logger = logging.getLogger(__name__)
 
@@ -120,17 +119,28 @@ def open_source(source: str | Path | IO[bytes]) -> Iterator[Media]:
 
 def enhance_file(
     source: str | Path | IO[bytes], target: Path | None, enhance: Enhance, overwrite: bool = False
-) -> None:
-    """Enhance every track of a file into ``target``; without one, only run the first through."""
+) -> np.ndarray:
+    """Return a file's first track enhanced, and write all of them to ``target`` if there is one."""
     with open_source(source) as media:
-        if target is None:
-            deque(enhance(media.tracks[0]), maxlen=0)
-            report(media.tracks[:1])
-            return
-        output = plan_output(media, target)
-        original = Path(media.name)
-        refuse_target(original if original.exists() else media.path, output.target, overwrite)
-        write_output(output, enhance)
+        output = None if target is None else plan_output(media, target)
+        if output:
+            original = Path(media.name)
+            refuse_target(original if original.exists() else media.path, output.target, overwrite)
+        first, kept = media.tracks[0], list[np.ndarray]()
+
+        def keeping(track: Track) -> Iterator[np.ndarray]:
+            if track is first:
+                kept.clear()
+            for block in enhance(track):
+                kept.extend([block] * (track is first))
+                yield block
+
+        if output:
+            write_output(output, keeping)
+        else:
+            kept.extend(enhance(first))
+            report([first])
+        return join(kept, first.channels)
 
 
 def write_float_wav(target: Path, samples: np.ndarray, rate: int) -> None:

@@ -11,6 +11,8 @@ from typing import IO, Literal, NamedTuple
 from mixmax_sb.errors import InputError
 
 _TAG_BLOCKS = (b"ID3", b"TAG", b"APETAGEX")  # what taggers append outside any chunk
+_AFTER_AUDIO = (b"LIST", b"id3 ", b"ID3 ", b"bext", b"iXML", b"cue ", b"smpl", b"JUNK", b"_PMX")
+_MAX_STRAY = 64  # bytes
 _MAX_PADDING = 1 << 16  # bytes of zeros that fill a file up to a sector or a cluster
 _MAX_CHUNKS = 10_000  # far more than any header has; zeros would read as endless empty chunks
 _SPHERE_HEADER = 1024
@@ -111,8 +113,9 @@ def _after(file: IO[bytes], dialect: _Dialect, stop: int, size: int) -> list[Chu
         if chunks and chunks[0].name in _DIALECTS:
             raise InputError(_JOINED)
         end = chunks[-1].stop if chunks else offset
-        torn_tags = end > size and (len(chunks) > 1 or (chunks[:1] and chunks[0].name == b"LIST"))
-        if torn_tags or (end <= size + 1 and _is_trailer(file, end, size)):
+        # Tags may be torn or malformed, and are still no audio.
+        named = chunks and chunks[0].name in _AFTER_AUDIO
+        if named or (end <= size + 1 and _is_trailer(file, end, size)):
             return chunks
     return None
 
@@ -144,8 +147,9 @@ def _chunked(file: IO[bytes], magic: bytes, size: int) -> Header:
     stated, uncounted = audio.stop - audio.start, 8 if dialect.name_bytes == 4 else 0
     if audio.stop <= size:
         after = _after(file, dialect, audio.stop, size)
-        # A header that knows the file's size was finished, whatever follows its audio.
-        finished = stated > 8 and audio.stop < size == whole.read(file) + uncounted
+        # In a file that knows its own size, a few stray bytes are no sign of a crash.
+        stray = size - audio.stop <= _MAX_STRAY
+        finished = stray and stated > 8 and size == whole.read(file) + uncounted
         if after is not None or finished:
             return Header({}, (*before, *(after or ())), tuple(counts))
     found = size - audio.start

@@ -76,19 +76,27 @@ class SoundTrack(Track):
     """The only track of a file that libsndfile reads. It raises that library's error if not."""
 
     def __init__(self, name: str, view: View, header: Header) -> None:
-        source = view if header.patches else view.file  # Reading through Python is slower.
-        source.seek(0)
-        # libsndfile closes a descriptor that it fails to open, so it gets its own.
-        self.sound = sound = _Sequential(source if header.patches else os.dup(source.fileno()))
+        self.view, self.header = view, header
+        self.source = view if header.patches else view.file  # Reading through Python is slower.
+        self.sound = sound = self._open()
         super().__init__(name, sound.samplerate, sound.channels)
-        self.view, self.header, self.cut_short = view, header, header.cut_short
+        self.cut_short = header.cut_short
         self.format = Format(self.rate, self.channels, sound.subtype, sound.endian, sound.format)
         self.position, self.offset = 0, None
         if sound.subtype in _PCM and sound.format in _BYTE_ORDERS:
             sound.seek(0)
-            self.offset = source.tell()  # of the first sample
+            self.offset = self.source.tell()  # of the first sample
         if header.cut_short:
             self.note_cut(sound.frames)
+
+    def _open(self) -> _Sequential:
+        self.source.seek(0)
+        # libsndfile closes a descriptor that it fails to open, so it gets its own.
+        return _Sequential(self.view if self.header.patches else os.dup(self.view.file.fileno()))
+
+    def close(self) -> None:
+        """Release the file."""
+        self.sound.close()
 
     def length(self) -> int:
         return self.sound.frames
@@ -99,7 +107,10 @@ class SoundTrack(Track):
 
     def _seek(self, start: int) -> None:
         """Jump as far as is safe, and read on from there."""
-        safe = start if soundfile.SoundFile.seekable(self.sound) else self.position  # GSM cannot.
+        safe = start
+        if not soundfile.SoundFile.seekable(self.sound):  # such as GSM
+            self.close()
+            self.sound, self.position, safe = self._open(), 0, 0
         if self.format.subtype == "VORBIS":  # libsndfile lands on a wrong sample in the last page.
             last_page = self.length() - len(ogg.last_page(self.view.path))
             safe = min(start, max(last_page - _VORBIS_BLOCK, 0))

@@ -30,6 +30,8 @@ def read(tmp_path):
         CSV.replace("\n", "\r\n").encode("utf-8-sig"),
         "sep=;\n" + CSV.replace(",", ";").replace("1.0", "1,0"),
         CSV.replace(",", "\t"),
+        "Interviews; second batch,,,\n\n" + CSV,
+        CSV.replace("é", "e\u0301"),
         CSV.replace(",", " , ").replace("ID", "id") + "\n,,,\n",
         CSV.replace("\n", ",,\r").replace("b.wav", '"b.wav"'),
         CSV.replace("$data_root/", "$data_root\\").replace("b.wav", ".\\b.wav"),
@@ -114,7 +116,11 @@ def test_transcripts(tmp_path):
     )
     assert read_transcripts(path) == {"a": "It's  so", "b": "two words"}
     path.write_text('a;so, so\nb c\t"two"\n;;\n')
-    assert read_transcripts(path) == {"a": "so, so", "b c": '"two"'}
+    assert read_transcripts(path) == {"a": "so, so", "b c": "two"}
+    path.write_text('"a"\t"so ""it""\nis"\nb\t\ttwo\xa0words', "utf-8")
+    assert read_transcripts(path) == {"a": 'so "it" is', "b": "two words"}
+    path.write_text('wrd,duration,ID\n"so, so",1.0,a\n')
+    assert read_transcripts(path) == {"a": "so, so"}
     path.write_text("a\twords\ta remark")
     with pytest.raises(InputError, match="line 1"):
         read_transcripts(path)
