@@ -173,3 +173,10 @@ def test_mp4_files_joined_by_cat_are_refused_and_not_halved(tmp_path, caplog):
     source = encode(tmp_path / "a.m4a", SOUND, 16000, "alac")
     source.write_bytes(2 * source.read_bytes())
     assert command("enhance", source, "-o", tmp_path / "b.wav") == 1 and "joined" in caplog.text
+
+
+def test_a_flac_file_without_its_beginning(tmp_path):
+    source = encode(tmp_path / "a.flac", SOUND, 16000, "flac")
+    source.write_bytes(source.read_bytes()[30000:])
+    found = passed_through(source, ".wav")
+    assert len(found) > 3 * 16000 and np.array_equal(found, SOUND[-len(found) :])

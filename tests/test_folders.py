@@ -178,6 +178,12 @@ def test_help_imports_nothing_heavy():
     assert "enhance" in done.stdout and "torch" not in done.stderr and "numpy" not in done.stderr
 
 
+def test_wav_files_do_not_wait_for_ffmpeg_to_load(tmp_path):
+    code = "import sys; from mixmax_sb.cli.main import main; print(main(), 'av' in sys.modules)"
+    done = python("-c", code, "enhance", fill(tmp_path / "in", "a.wav"), "-o", tmp_path / "out")
+    assert done.stdout.split() == [b"0", b"False"]
+
+
 def test_a_misspelt_option_lists_the_choices(capsys):
     assert command("enhance", "a.wav", "-o", "b.wav", "--plto") == 2
     assert "--plot" in capsys.readouterr().out

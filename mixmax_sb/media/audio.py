@@ -85,7 +85,7 @@ class Media:
             raise NoAudioError(f"{self.name}: {error}") from error
         if not streams:
             raise SilentError(f"{self.name}: It has no audio track.")
-        usable = [s for s in streams if s.codec_context and s.codec_context.channels]
+        usable = [s for s in streams if (own := s.codec_context) and own.channels and own.format]
         if not usable and self.container.format.name == "nistsphere":
             raise InputError("FFmpeg lacks its codec. Unpack it with LDC's sph2pipe -f sph.")
         if not usable:

@@ -133,14 +133,19 @@ class Output:
         )
         if stream.type == "data" and remade:  # MP4's muxer makes these tracks anew.
             return False
-        if self.muxer != formats.SPHERE and formats.takes_copy(
-            self.muxer, self.codings[0], stream, self.options
-        ):
+        # MP4's muxer would copy a phone's own data tracks, but leave out what describes them.
+        unknown = (
+            stream.type == "data" and stream.name != "bin_data" and self.muxer in tags.MP4_MUXERS
+        )
+        possible = self.muxer != formats.SPHERE and not unknown
+        if possible and formats.takes_copy(self.muxer, self.codings[0], stream, self.options):
+            if stream.type == "audio":
+                self.notes.append(f"Its {what} cannot be decoded, and is copied with its noise.")
             return True
         if stream.type == "video":
             raise InputError(
                 f"Cannot write {self.target}: it cannot hold a copy of the picture "
-                f"({stream.name}). Name it .mkv, or .wav for the sound alone."
+                f"({stream.name or 'unknown'}). Name it .mkv, or .wav for the sound alone."
             )
         self.notes.append(f"It has no place for the source's {what} ({stream.name or 'unknown'}).")
         return False

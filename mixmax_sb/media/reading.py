@@ -16,7 +16,7 @@ from mixmax_sb.media.tracks import Track
 MARK_SPACING = 0.5
 """In seconds. It is also the least that is decoded before a segment, to settle the decoder."""
 _JITTER = 0.1  # s. Timestamps stray this far from the sample count with nothing missing.
-_MAX_GAP = 600.0  # s. A longer jump is a wrong timestamp, and is not filled with silence.
+_MAX_GAP = 600.0  # s. Silence may outlast the sound by this; more is taken for wrong timestamps.
 _SYNC = 0.001  # s. Sound may drift this far from the picture before it is stamped anew.
 _SHORTFALL = 0.25  # s. A stated duration may count this much of a codec's delay and padding.
 _TORN_PACKETS = 2  # A cut spoils no more than these.
@@ -92,7 +92,8 @@ class Reading:
         """Yield the blocks of a stream that was just opened, decoding from ``lead`` if given."""
         container, decoder = stream.container, stream.codec_context
         packets = Packets(container, [stream])
-        is_flac = decoder.name == "flac" and container.format.name in ("flac", "ogg")
+        raw_flac = decoder.name == "flac" and container.format.name in ("flac", "ogg")
+        is_flac = raw_flac and decoder.extradata  # which a file without its beginning lacks
         if not decoder.codec.lossy:  # Else a spoilt frame decodes as a burst of noise.
             decoder.options = {"err_detect": "crccheck+explode"}
         block_size = int.from_bytes(decoder.extradata[2:4], "big") if is_flac else 0
@@ -164,7 +165,7 @@ class Reading:
         if self.failures or gap > self.jitter:
             if self.damaged_at is None:
                 self.damaged_at = self.position / track.rate
-            if 0 < gap < _MAX_GAP:
+            if 0 < gap < _MAX_GAP + self.position / track.rate - 2 * self.filled:
                 self.converter.add_silence(round(gap * track.rate))
                 self.position += round(gap * track.rate)
                 self.filled += gap

@@ -37,7 +37,8 @@ def muxer_options(muxer: str, suffix: str, tags: Mapping[str, str], art: bool) -
         return {"write_id3v2": str(int(bool(tags) or art))}
     if muxer == "mpegts":
         return {"mpegts_m2ts_mode": str(int(suffix in (".mts", ".m2ts")))}
-    options = {}
+    # Only so does MP4's muxer keep Dolby Vision's and 360-degree video's descriptions.
+    options = {"strict": "unofficial"} if muxer in MP4_MUXERS else {}
     if muxer == "mp4" and suffix in (".m4a", ".m4b", ".m4v"):
         options["brand"] = f"{suffix[1:].upper()} "
     if muxer in MP4_MUXERS and not art and any(key.startswith("com.") for key in tags):
