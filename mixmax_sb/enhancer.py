@@ -11,7 +11,7 @@ import torch
 from mixmax_sb.errors import InputError
 from mixmax_sb.kernels.arrays import BLOCK, Array, channels_of, like_recording, stack_columns
 from mixmax_sb.kernels.cellwise import fusion
-from mixmax_sb.kernels.samples import keep_padding
+from mixmax_sb.kernels.samples import keep_padding, without_offset
 from mixmax_sb.kernels.shifts import join
 from mixmax_sb.kernels.spans import Span, map_spans
 from mixmax_sb.limits import check_format, check_samples
@@ -49,6 +49,8 @@ class Enhancer(torch.nn.Module):
     fade : pair of float, optional
         Between these two estimated SNRs, in dB, the attenuation fades to nothing. None leaves it
         to the model to pass a clean recording.
+    remove_offset : bool
+        Whether to subtract a whole recording's mean first. It leaks into the lowest bins.
 
     Example
     -------
@@ -69,10 +71,12 @@ class Enhancer(torch.nn.Module):
         max_attenuation: float,
         upper_band: UpperBand | None = None,
         fade: Sequence[float] | None = (25.0, 33.0),
+        remove_offset: bool = False,
     ) -> None:
         super().__init__()
         self.stft, self.adaptation, self.inference, self.gain = stft, adaptation, inference, gain
         self.upper_band, self.links = upper_band, ChannelLinks(stft)
+        self.remove_offset = remove_offset
         self.strength = Strength(max_attenuation, *fade or ())
         self.fused = False
         """Whether tensors go through ``torch.compile``."""
@@ -163,10 +167,11 @@ class Enhancer(torch.nn.Module):
         if job.strength.max_attenuation == 0:
             return samples
         hop = self.stft.hop(job.sample_rate)
-        spectra, channels = self.analyse(samples, hop)
+        centred = without_offset(samples) if self.remove_offset else samples
+        spectra, channels = self.analyse(centred, hop)
         timelines = [Timeline(frames.not_silent, self.stft.frame_rate) for frames in channels]
         changes = self.changes(channels, timelines, job.strength, self.clip_frames(job, samples))
-        return keep_padding(self.synthesise(samples, spectra, changes, hop), samples)
+        return keep_padding(self.synthesise(centred, spectra, changes, hop), samples)
 
     def synthesise(
         self, base: Array, spectra: tuple, changes: Sequence[Change], hop: int, padded: bool = True

@@ -57,6 +57,7 @@ enhancer: !new:mixmax_sb.enhancer.Enhancer
     max_attenuation: !ref <max_attenuation>
     upper_band: !ref <upper_band>
     fade: null  # The network decides what is clean.
+    remove_offset: true
 
 modules:
     enhancer: !ref <enhancer>

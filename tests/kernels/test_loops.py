@@ -17,6 +17,7 @@ from mixmax_sb.kernels.cellwise import cellwise
 from mixmax_sb.kernels.convolution import Layer, convolve, state_size
 from mixmax_sb.kernels.linear import Matrix, project, softmax
 from mixmax_sb.kernels.recurrence import Gru, residual_gru
+from mixmax_sb.kernels.samples import without_offset
 from mixmax_sb.kernels.sliding import sliding_extreme, sliding_mean
 from mixmax_sb.maths.primitives import exp, formula, log
 
@@ -117,6 +118,14 @@ def test_convolutions_match_scipy(frames, bins, look_ahead):
     tensors = [Layer(torch.tensor(w), torch.tensor(b), hidden) for w, b, hidden in layers]
     batch = list(torch.tensor(planes)[:, None]), tensors, torch.tensor(mask)[None]
     assert np.allclose(torch.cat(convolve(*batch, states, look_ahead)), x, atol=1e-4)
+
+
+@pytest.mark.parametrize("silence", [0, 3])
+def test_an_offset_is_removed_outside_digital_silence(silence):
+    sound = np.float32([[3, -1], [0, -2], [4, -3], [1, -6]])
+    samples, expected = (np.pad(x, ((silence, silence), (0, 0))) for x in (sound, sound - [2, -3]))
+    assert np.allclose(without_offset(samples), expected)
+    assert np.allclose(without_offset(torch.from_numpy(samples)[None]), expected)
 
 
 ON_AVX2 = """
