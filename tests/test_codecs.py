@@ -204,12 +204,15 @@ def attached(path):
 
 
 @pytest.mark.parametrize("suffix", ["mp3", "m4a", "flac", "ogg", "opus", "mka"])
-def test_cover_art_chapters_and_tags_are_kept_in_any_container(tmp_path, suffix):
+def test_cover_art_chapters_and_tags_are_kept_in_any_container(tmp_path, caplog, suffix):
     extras = {"tags": {"artist": "Zoë"}, "chapters": CHAPTERS, "cover": True}
     source = encode(tmp_path / "a.mp4", sound(), RATE, "aac", **extras)
     converted = run(source, f"a.{suffix}")
     assert len(attached(source)[1]) == 2 and attached(source)[2].startswith(b"\x89PNG")
-    assert attached(converted) == attached(run(converted)) == attached(source)
+    again = run(converted)
+    assert attached(converted) == attached(again) == attached(source)
+    with av.open(str(converted)) as first, av.open(str(again)) as second:
+        assert len(first.streams) == len(second.streams) and "no place" not in caplog.text
 
 
 def test_what_has_no_place_is_named(tmp_path, caplog):

@@ -104,18 +104,28 @@ def add_encoder(output: Any, coding: Coding) -> Any:
     return stream
 
 
-@lru_cache(maxsize=1024)
-def _writable(muxer: str, coding: Coding, tracks: int = 1) -> bool:
-    if coding.codec == "vorbis":
-        return muxer in ("ogg", "oga", "ogv", "matroska", "webm")
+def _starts(
+    muxer: str, codings: list[Coding], copy: Any = None, options: dict[str, str] | None = None
+) -> bool:
+    """Tell whether a muxer writes its header for these tracks, and a copy of another stream."""
     try:
         with _trial(muxer) as output:
-            for _ in range(tracks):
+            output.container_options.update(options or {})
+            for coding in codings:
                 add_encoder(output, coding)
+            if copy is not None:
+                add_copy(output, copy)
             output.start_encoding()
             return True
     except (av.FFmpegError, ValueError):
         return False
+
+
+@lru_cache(maxsize=1024)
+def _writable(muxer: str, coding: Coding, tracks: int = 1) -> bool:
+    if coding.codec == "vorbis":  # There is no encoder here to try.
+        return muxer in ("ogg", "oga", "ogv", "matroska", "webm")
+    return _starts(muxer, [coding] * tracks)
 
 
 def takes_tracks(muxer: str, coding: Coding) -> bool:
@@ -127,15 +137,7 @@ def takes_copy(muxer: str, coding: Coding, stream: Any, options: dict[str, str])
     """Tell whether a container holds a copy of ``stream`` beside the audio."""
     if coding.codec == "vorbis":
         coding = Coding("opus", 48000, "stereo", 16, _MAX_CHANNEL_BITS)
-    try:
-        with _trial(muxer) as output:
-            output.container_options.update(options)
-            add_encoder(output, coding)
-            add_copy(output, stream)
-            output.start_encoding()
-            return True
-    except (av.FFmpegError, ValueError):
-        return False
+    return _starts(muxer, [coding], stream, options)
 
 
 def add_copy(output: Any, stream: Any) -> Any:

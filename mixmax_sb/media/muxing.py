@@ -128,10 +128,9 @@ class Output:
             if stream.type == "video":
                 self.notes.append("It has the sound alone: its name leaves no place for video.")
             return False
-        remade = "timecode" in stream.metadata or (
-            stream.name == "bin_data" and self.source.chapters()
-        )
-        if stream.type == "data" and remade:  # MP4's muxer makes these tracks anew.
+        # MP4's muxer makes its tracks for the time code and the chapters anew.
+        remade = "timecode" in stream.metadata or stream.discard == av.stream.Discard.all
+        if stream.type == "data" and remade:
             return False
         # MP4's muxer would copy a phone's own data tracks, but leave out what describes them.
         unknown = (
