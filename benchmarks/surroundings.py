@@ -15,7 +15,7 @@ from speechbrain.lobes.models.CRDNN import CRDNN
 from speechbrain.nnet.RNN import GRU
 
 from mixmax_sb.errors import need
-from mixmax_sb.inference.front_end import attach
+from mixmax_sb.inference.attachment import attach
 from mixmax_sb.media.tables import Table
 from mixmax_sb.stages import SpeechGmm
 from mixmax_sb.training.em import Em

@@ -7,7 +7,8 @@ from mixmax_sb.errors import InputError
 
 if TYPE_CHECKING:
     from mixmax_sb.config.packaged import bundled_model
-    from mixmax_sb.inference.front_end import FrontEnd, attach, detach
+    from mixmax_sb.inference.attachment import attach, detach
+    from mixmax_sb.inference.front_end import FrontEnd
     from mixmax_sb.inference.interface import MixMaxEnhancement
 
 __all__ = ["FrontEnd", "InputError", "MixMaxEnhancement", "attach", "bundled_model", "detach"]
@@ -16,8 +17,8 @@ __all__ = ["FrontEnd", "InputError", "MixMaxEnhancement", "attach", "bundled_mod
 _HOMES = {
     "MixMaxEnhancement": "inference.interface",
     "FrontEnd": "inference.front_end",
-    "attach": "inference.front_end",
-    "detach": "inference.front_end",
+    "attach": "inference.attachment",
+    "detach": "inference.attachment",
     "bundled_model": "config.packaged",
 }
 

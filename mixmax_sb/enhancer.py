@@ -3,17 +3,21 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from speechbrain.utils.checkpoints import mark_as_transfer, register_checkpoint_hooks
 
+from mixmax_sb.checkpoint import transfer_model
 from mixmax_sb.errors import InputError
 from mixmax_sb.kernels.arrays import BLOCK, Array, channels_of, like_recording, stack_columns
 from mixmax_sb.kernels.cellwise import fusion
+from mixmax_sb.kernels.graphs import check_real_weights, recording
 from mixmax_sb.kernels.samples import keep_padding, without_offset
 from mixmax_sb.kernels.shifts import join
-from mixmax_sb.kernels.spans import Span, map_spans
+from mixmax_sb.kernels.spans import Grid, Span, map_in_graph, map_spans
 from mixmax_sb.limits import check_format, check_samples
 from mixmax_sb.stages import Adaptation, ChannelLinks, GainRule, Inference, Stft, UpperBand
 from mixmax_sb.stages.base import Change, Frames, Scene
@@ -33,6 +37,7 @@ class Job(NamedTuple):
     """``[samples, channels]`` of the noise alone, at the same rate."""
 
 
+@register_checkpoint_hooks
 class Enhancer(torch.nn.Module):
     """Analysis, adaptation, inference, gain rule and synthesis.
 
@@ -92,14 +97,29 @@ class Enhancer(torch.nn.Module):
         """The seconds on either side of a frame that matter to it, as the stages state them."""
         return max(getattr(stage, "context", 0.0) for stage in self.parts)
 
+    @property
+    def learning(self) -> bool:
+        """Whether a call must give gradients to the weights."""
+        unfrozen = (weights.requires_grad for weights in self.parameters())
+        return self.training and torch.is_grad_enabled() and any(unfrozen)
+
+    @mark_as_transfer
+    def _transfer(self, path: Path) -> None:
+        transfer_model(self, path, self)
+
+    def _grid(self, sample_rate: int) -> Grid | None:
+        if math.isinf(self.context):
+            return None
+        hop = self.stft.hop(sample_rate)
+        blocks = round(self.context * self.stft.frame_rate / BLOCK)
+        return Grid(SPAN_FRAMES * hop, blocks * BLOCK * hop)
+
     def spans(self, length: int, sample_rate: int) -> Iterator[Span]:
         """Cut a recording into parts, on one grid whatever its length."""
-        if math.isinf(self.context):
+        if (grid := self._grid(sample_rate)) is None:
             yield Span(slice(0, length), slice(0, length))
             return
-        hop = self.stft.hop(sample_rate)
-        step = SPAN_FRAMES * hop
-        margin = round(self.context * self.stft.frame_rate / BLOCK) * BLOCK * hop
+        step, margin = grid
         for start in range(0, length, step):
             first, stop = max(start - margin, 0), min(start + step, length)
             yield Span(slice(first, min(stop + margin, length)), slice(start - first, stop - first))
@@ -183,6 +203,10 @@ class Enhancer(torch.nn.Module):
     def forward(self, batch: torch.Tensor, job: Job, by_torch: bool = False) -> torch.Tensor:
         """Return the enhanced ``[batch, samples, channels]``; ``by_torch`` even on the CPU."""
         check_format(job.sample_rate, batch.shape[2])
+        if recording():
+            check_real_weights(self)
+            hop, grid = self.stft.hop(job.sample_rate), self._grid(job.sample_rate)
+            return map_in_graph(partial(self.enhance_span, job=job), batch, hop, grid)
         if batch.numel() == 0:
             return batch.clone()
 
@@ -192,4 +216,4 @@ class Enhancer(torch.nn.Module):
 
         with fusion(self.fused):
             cut = partial(self.spans, sample_rate=job.sample_rate)
-            return map_spans(process, batch, cut, by_torch)
+            return map_spans(process, batch, cut, by_torch or self.learning)

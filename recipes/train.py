@@ -2,6 +2,7 @@
 
     python recipes/train.py hparams/train/du_huo.yaml --data_folder=TIMIT
     python recipes/train.py hparams/train/neural.yaml --data_folder=speech --noise=noise
+    python recipes/train.py hparams/train/neural.yaml --clean=clean --noisy=noisy
 
 The same command resumes an interrupted run. ``mixmax-sb train`` runs this file.
 """
@@ -18,33 +19,49 @@ from speechbrain.utils.run_opts import RunOptions
 from mixmax_sb.config.document import listed
 from mixmax_sb.config.hparams import Hparams
 from mixmax_sb.corpora.recordings import read_recordings
+from mixmax_sb.enhancer import Enhancer
 from mixmax_sb.errors import InputError
 from mixmax_sb.runs.folder import output_folder
 from mixmax_sb.runs.launch import launch
 from mixmax_sb.runs.processes import rank_and_size
-from mixmax_sb.training.data import Split, split, summarise
+from mixmax_sb.training.data import Sources, Split, split, summarise
 from mixmax_sb.training.gmm_phase import GmmPhase, SpeechBatches
 from mixmax_sb.training.gradient_phase import GradientPhase
 from mixmax_sb.training.mixture_batches import MixtureBatches
 from mixmax_sb.training.model_folder import first_system, save_folder, start_from
+from mixmax_sb.training.pairs import Twins, noisy_split, paired_segments, read_twins
 from mixmax_sb.training.plots import plot_components, plot_histories
 from mixmax_sb.training.resuming import begin_or_resume
 
 logger = logging.getLogger(__name__)
 
 
-def prepare_data(hparams: Hparams) -> tuple[Split, Split, Split]:
+def prepare_data(hparams: Hparams, twins: Twins) -> tuple[Split, Split, Split]:
     """List the speech, the noise and the rooms, and hold out speakers and noise recordings."""
     root, share, seed = hparams["data_root"], hparams["valid_share"], hparams["seed"]
-    speech = [hparams["corpus"](source, root) for source in listed(hparams.data("speech"))]
+    if twins:
+        speech = [[pairs[0][0] for pairs in twins.values()]]
+    else:
+        speech = [hparams["corpus"](source, root) for source in listed(hparams.data("speech"))]
     if not any(recording.seconds for recording in chain(*speech)):
-        raise InputError(f"{hparams['speech']} holds no samples.")
+        raise InputError(f"{hparams.get('clean') or hparams['speech']} holds no samples.")
     noise = [
         [recording._replace(speaker=recording.id) for recording in read_recordings(source, root)]
-        for source in listed(hparams.get("noise"))
+        for source in listed(hparams.get("noise") or None)
     ]
     rooms = [read_recordings(source, root) for source in listed(hparams.get("rooms"))]
     return split(speech, share, seed), split(noise, share, seed), split(rooms, share, seed)
+
+
+def batches(
+    hparams: Hparams, enhancer: Enhancer, sources: list[Sources], twins: Twins, training: bool
+) -> MixtureBatches:
+    """Mix the ``sources`` of speech, noise and rooms. Pairs alone are taken as they are."""
+    speech, noise, _ = sources
+    mixer = hparams["mixer"](enhancer.stft, *sources) if any(noise) or not twins else None
+    if twins:
+        mixer = hparams["pair_mixer"](enhancer.stft, paired_segments(speech, twins), mixer)
+    return MixtureBatches(mixer, enhancer, hparams, training)
 
 
 def train(hparams: Hparams, run_opts: RunOptions) -> Path:
@@ -57,14 +74,17 @@ def train(hparams: Hparams, run_opts: RunOptions) -> Path:
     stages = system.build()
     enhancer, gmm = stages["enhancer"].eval(), stages.get("gmm")
     descends = bool(list(enhancer.parameters())) and hparams.get("gradient_epochs", 0) > 0
-    if (gmm is not None and hparams["em_epochs"] < 1) or (gmm is None and not descends):
+    fits = gmm is not None and hparams["em_epochs"] > 0
+    if not (fits or descends) or (gmm is not None and not (fits or hparams.get("start_from"))):
         raise InputError("There is nothing to train: the number of epochs must be at least 1.")
     earlier = start_from(hparams["start_from"], enhancer) if hparams.get("start_from") else {}
 
     # Prepare the data and the experiment's folder.
     folder = output_folder(hparams, run_opts)
-    speech, noise, rooms = prepare_data(hparams)
-    data = summarise(speech=speech, noise=noise, rooms=rooms)
+    twins = read_twins(hparams) if hparams.get("clean") or hparams.get("noisy") else {}
+    speech, noise, rooms = prepare_data(hparams, twins)
+    pairs = {"pairs": noisy_split(speech, twins)} if twins else {}
+    data = summarise(speech=speech, noise=noise, rooms=rooms, **pairs)
     begin_or_resume(folder, hparams, system, data, last_phase="gradient" if descends else "em")
     sb.create_experiment_directory(folder, save_env_desc=False)
     for name, part in data.items():
@@ -72,10 +92,11 @@ def train(hparams: Hparams, run_opts: RunOptions) -> Path:
 
     # Fit the GMM to the clean speech. Each phase is a Brain with checkpoints of its own.
     histories, seconds = {}, 60 * earlier.get("minutes", 0)
-    if gmm is not None:
+    if gmm is not None and fits:
         em = GmmPhase(enhancer, gmm, hparams, run_opts, folder / "em")
         spectra = [SpeechBatches(list(chain(*sources)), enhancer) for sources in speech]
-        em.start(spectra[0])
+        if not hparams.get("start_from"):
+            em.start(spectra[0])
         histories[f"EM: {em.measure}"] = em.run(*spectra)
         seconds += em.history.seconds
 
@@ -83,7 +104,7 @@ def train(hparams: Hparams, run_opts: RunOptions) -> Path:
     if descends:
         descent = GradientPhase(enhancer, hparams, run_opts, folder / "gradient")
         train_set, valid_set = (
-            MixtureBatches(hparams["mixer"](enhancer.stft, *sources), enhancer, hparams, training)
+            batches(hparams, enhancer, sources, twins, training)
             for *sources, training in zip(speech, noise, rooms, (True, False), strict=True)
         )
         histories["Gradient descent: loss"] = descent.run(train_set, valid_set)

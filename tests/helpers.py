@@ -14,6 +14,7 @@ import torch
 
 from mixmax_sb import MixMaxEnhancement
 from mixmax_sb.cli.main import main
+from mixmax_sb.config.document import Document
 from mixmax_sb.corpora.synthetic import synthetic_noise, synthetic_speech
 
 ROOT = Path(__file__).parent.parent
@@ -25,6 +26,17 @@ real_audio = pytest.mark.skipif(not DATA.is_dir(), reason="MIXMAX_SB_DATA has no
 @cache
 def load(name="gmm", **overrides):
     return MixMaxEnhancement.from_hparams(name, overrides=overrides, run_opts={"device": "cpu"})
+
+
+@cache
+def untrained():
+    """The packaged neural system, small and with random weights: it has every kind of stage."""
+    torch.manual_seed(0)
+    system = Document.find("neural", "systems").change({"units": 16, "bands": 24})
+    stages = system.build()
+    model = MixMaxEnhancement(stages["modules"], stages, {"device": "cpu"})
+    model.system = system
+    return model
 
 
 @cache
@@ -61,6 +73,13 @@ def si_sdr(estimate, clean):
 
 def decibels(samples):
     return 10 * np.log10(np.mean(np.square(np.asarray(samples, float))) + 1e-30)
+
+
+def agreement(result, expected):
+    """Return how many dB the difference lies under ``expected``."""
+    result, expected = (torch.as_tensor(x).detach() for x in (result, expected))
+    assert result.shape == expected.shape
+    return decibels(expected) - decibels(result - expected)
 
 
 def write(path, samples, rate=16000, subtype=None, **options):

@@ -9,7 +9,19 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import ROOT, command, decibels, load, noisy, pair, read, si_sdr, streamed, write
+from helpers import (
+    ROOT,
+    agreement,
+    command,
+    decibels,
+    load,
+    noisy,
+    pair,
+    read,
+    si_sdr,
+    streamed,
+    write,
+)
 from hyperpyyaml import load_hyperpyyaml
 from speechbrain.inference.ASR import EncoderASR, StreamingASR
 from speechbrain.lobes.features import Fbank, StreamingFeatureWrapper
@@ -22,6 +34,12 @@ from mixmax_sb.config.options import load_recipe
 
 RESULTS = {"train": "model/model.ckpt", "export": "model.ckpt", "evaluate": "report.html"}
 PAGES = [ROOT / "README.md", ROOT / "recipes" / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RECIPE = """
+compute_features: !new:speechbrain.lobes.features.Fbank
+wav_augment: !new:speechbrain.augment.augmenter.Augmenter
+modules: {}
+checkpointer: !new:speechbrain.utils.checkpoints.Checkpointer [save]
+"""
 BRIEF = "--gradient_epochs=1", "--steps_per_epoch=1", "--batch_size=1"
 
 
@@ -153,7 +171,7 @@ def check_architecture(scope):
 
 @pytest.mark.parametrize(
     "page",
-    [p for p in PAGES if blocks(p, "python") and p.stem != "streaming"],
+    [p for p in PAGES if blocks(p, "python") and p.stem not in ("streaming", "onnx")],
     ids=lambda p: p.stem,
 )
 def test_python(page, folder):
@@ -163,8 +181,7 @@ def test_python(page, folder):
 
 def test_the_yaml_for_a_recogniser():
     for block in blocks(ROOT / "docs" / "asr.md", "yaml"):
-        host = "compute_features: !new:speechbrain.lobes.features.Fbank\n"
-        features = load_hyperpyyaml(host + block)["compute_features"]
+        features = load_hyperpyyaml(RECIPE + block)["compute_features"]
         assert features(noisy()).mean() < Fbank()(noisy()).mean() - 3
 
 
@@ -176,7 +193,18 @@ def commands(page):
             yield shlex.split(line, True)[1:]
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if any(commands(p))], ids=lambda p: p.stem)
+def test_onnx(folder):
+    [arguments] = commands(page := ROOT / "docs" / "onnx.md")
+    assert command(*arguments) == 0
+    scope, model = run_python(page, folder), load("neural")
+    wav = torch.from_numpy(scope["noisy"])
+    assert agreement(scope["enhanced"], model(wav)) > 50
+    assert agreement(scope["streamed"], streamed(model, wav, 999)) > 50
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if any(commands(p)) and p.stem != "onnx"], ids=lambda p: p.stem
+)
 def test_commands(page, folder):
     shutil.copytree(ROOT / "hparams", folder / "hparams")
     for kind, *options in commands(page):

@@ -7,8 +7,10 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from helpers import decibels, load, noisy, pair, write
+from helpers import agreement, decibels, load, noisy, pair, write
 from hyperpyyaml import load_hyperpyyaml
+from speechbrain.augment.augmenter import Augmenter
+from speechbrain.augment.time_domain import AddNoise, Resample
 from speechbrain.dataio.dataio import read_audio
 from speechbrain.dataio.dataloader import make_dataloader
 from speechbrain.dataio.dataset import DynamicItemDataset
@@ -17,10 +19,13 @@ from speechbrain.inference.ASR import EncoderASR, EncoderDecoderASR
 from speechbrain.inference.classifiers import EncoderClassifier
 from speechbrain.lobes.features import Fbank
 from speechbrain.lobes.models.Xvector import Xvector
+from speechbrain.nnet.adapters import AdaptedModel, LoRA
 from speechbrain.nnet.containers import LengthsCapableSequential
 from speechbrain.processing.features import InputNormalization
+from speechbrain.utils.parameter_transfer import Pretrainer
 
-from mixmax_sb import FrontEnd, InputError, attach, detach
+from mixmax_sb import FrontEnd, InputError, MixMaxEnhancement, attach, detach
+from mixmax_sb.checkpoint import save_model
 
 LENGTHS = torch.tensor([1.0, 0.6])
 
@@ -156,3 +161,87 @@ def test_a_wrong_host_is_explained():
         attach(len)
     with pytest.raises(InputError, match="takes the waveform"):
         attach(load())
+
+
+def test_the_rate_comes_from_the_host():
+    wavs, model = noisy(2, 8000), load()
+    attach(host := LengthsCapableSequential(features=Fbank(sample_rate=8000)), model)
+    assert host(wavs).equal(Fbank(sample_rate=8000)(FrontEnd(model, 8000)(wavs)))
+    assert attach(host, model, sample_rate=16000).front_end.job.sample_rate == 16000
+    assert attach(Resample(44100, 16000), model).front_end.job.sample_rate == 44100
+    asr = pretrained(EncoderASR)
+    asr.hparams.sample_rate = 22050
+    assert attach(asr, model).front_end.job.sample_rate == 22050
+
+
+def test_through_an_adapted_model():
+    adapted = AdaptedModel(encoder(), LoRA, all_linear=True)
+    dirty = batch()
+    dirty[1, 19200:] = 0.2
+    expected = adapted(FrontEnd(load())(batch()))
+    attach(adapted, load())
+    assert adapted(dirty, LENGTHS).equal(expected)
+
+
+def test_a_front_end_from_the_inference_yaml_is_replaced_and_removed():
+    asr = pretrained(EncoderASR)
+    plain, expected = (asr.encode_batch(x, LENGTHS) for x in (batch(), FrontEnd(load())(batch())))
+    for change, result in (partial(attach, enhancer=load()), expected), (detach, plain):
+        attach(asr.mods.encoder.compute_features, load(), max_attenuation=3)
+        change(asr)
+        assert asr.encode_batch(batch(), LENGTHS).equal(result)
+    with pytest.raises(InputError, match="already has a FrontEnd"):
+        attach(LengthsCapableSequential(denoise=FrontEnd(load())), load())
+
+
+def test_it_shows_in_the_log_and_in_repr(caplog):
+    host, text = Fbank(), "FrontEnd('gmm', sample_rate=16000, max_attenuation=9,"
+    attach(host, "gmm", max_attenuation=9)
+    caplog.clear()
+    with caplog.at_level("INFO"):
+        host(batch()), host(batch())
+    assert caplog.text.count(text) == 1 and text in repr(torch.nn.Sequential(host))
+    detach(host)
+    assert repr(host) == repr(Fbank())
+
+
+def test_lengths_from_the_augmenter_are_exact():
+    augment = Augmenter(concat_original=True, augmentations=[AddNoise()])
+    attach(host := torch.nn.Identity(), load(), lengths_from=augment)
+    wavs, lengths = augment(batch(), LENGTHS)
+    assert wavs[3, 19200:].all() and host(wavs).equal(FrontEnd(load())(wavs, lengths))
+    assert host(wavs.flip(0)).equal(FrontEnd(load())(wavs.flip(0)))  # as in validation
+
+
+@pytest.mark.parametrize("level", [1e-8, 0.03])
+def test_padding_that_is_not_zero_hardly_matters(model, level):
+    """The first is what a convolution by FFT leaves, and the second added noise."""
+    wavs, front_end = batch(), FrontEnd(model)
+    wavs += level * wavs.std() * torch.randn(wavs.shape)
+    result, exact = front_end(wavs), front_end(wavs, LENGTHS)
+    assert result[0].equal(exact[0]) and agreement(result[1, :19200], exact[1, :19200]) > 25
+    assert result[1, 19200:].any()  # It may have been part of the recording.
+
+
+def test_unfrozen_weights_get_gradients_on_the_cpu(model):
+    options = {"run_opts": {"device": "cpu"}, "freeze_params": False}
+    unfrozen = MixMaxEnhancement.from_hparams(model.source, **options).train()
+    result = unfrozen(batch())
+    result.square().sum().backward()
+    assert agreement(result, model(batch())) > 60
+    assert all(weights.grad.any() for weights in unfrozen.enhancer.inference.parameters())
+
+
+@pytest.mark.parametrize("part", [lambda x: x, lambda x: x.enhancer, FrontEnd])
+@pytest.mark.parametrize("own_state", [False, True])
+def test_a_stock_pretrainer_loads_it(tmp_path, part, own_state):
+    target, path = copy.deepcopy(load()), tmp_path / "model.ckpt"
+    if own_state and part is not FrontEnd:
+        torch.save(part(load()).state_dict(), path)
+    else:
+        save_model(load().enhancer, path)
+    target.enhancer.inference.prior.gmm.means.zero_()
+    pretrainer = Pretrainer(loadables={"model": part(target)}, paths={"model": str(path)})
+    pretrainer.collect_files()
+    pretrainer.load_collected()
+    assert target(batch()).equal(load()(batch()))

@@ -4,7 +4,7 @@
 seed: 1234
 data_folder: null  # clean speech, or the {data_root} of manifests
 speech: !ref <data_folder>  # a folder or a manifest of clean speech
-transcripts: !PLACEHOLDER  # lines of an ID, a tab and the words; or a CSV with ID and wrd
+transcripts: ""  # lines of an ID, a tab and the words; or a CSV with ID and wrd; by default the manifest's
 data_root: !ref <data_folder>  # null is the manifest's own folder
 noises: [white]  # to mix in: files, folders of files, and white
 snrs: [0, 5, 10]  # dB, as Aurora-2 measures them

@@ -4,6 +4,7 @@
 seed: 1234
 data_folder: null  # clean speech, or the {data_root} of manifests
 speech: !ref <data_folder>  # a folder, a SpeechBrain manifest, or a list of them
+noise: ""  # recordings of noise for the refinement, likewise; it needs none
 data_root: !ref <data_folder>  # null is the manifest's own folder
 corpus: !name:mixmax_sb.corpora.recordings.read_recordings
 valid_share: 0.05  # of the speakers
@@ -13,12 +14,14 @@ ckpt_interval_minutes: 5.0
 
 system: gmm  # a file, or the name of one in systems/
 settings: {}  # changes to it; an option or a line such as components: 32 joins them
+start_from: ""  # a model of that system to go on from, such as gmm; em_epochs may then be 0
 
 # EM
 em_epochs: 10
 variance_floor: 0.01
 
-# Refinement through the estimator, on noise made by formula and babble made from the speech.
+# Refinement through the estimator, on noise made by formula, babble made from the speech, and any
+# recorded noise.
 gradient_epochs: 12  # 0 leaves it out
 steps_per_epoch: 99
 batch_size: 8
@@ -62,7 +65,7 @@ estimator_shares: {}  # of the batches that go through other estimators than the
 mixer: !name:mixmax_sb.training.mixing.mixer.Mixer
     frames: 256
     voices: {adult: 1}
-    noises: {steady: 2.0, restless: 1.5, tonal: 0.6, events: 0.5, babble: 2.5}
+    noises: {steady: 2.0, restless: 1.5, tonal: 0.6, events: 0.5, babble: 2.5, recorded: 7.0}
     snr: [-3, 20]
     high_snr: [18, 34]
     level: [-50, -10]

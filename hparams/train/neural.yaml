@@ -1,11 +1,14 @@
 # Train the neural system on speech and noise, mixed on the fly.
 #     mixmax-sb train neural --speech=FOLDER --noise=FOLDER
+#     mixmax-sb train neural --clean=FOLDER --noisy=FOLDER
 # --compile fuses the formulas and the loss; on a CPU it needs a C++ compiler.
 
 seed: 1234
 data_folder: null  # clean speech, or the {data_root} of manifests
 speech: !ref <data_folder>  # a folder, a SpeechBrain manifest, or a list of them
 noise: !PLACEHOLDER  # likewise
+clean: ""  # in place of speech: a folder or a manifest; one with noisy_wav needs nothing more
+noisy: ""  # the same names as in clean, with noise. With these two, noise is optional
 rooms: null  # impulse responses, likewise; other rooms are made by formula
 data_root: !ref <data_folder>  # null is the manifest's own folder
 corpus: !name:mixmax_sb.corpora.recordings.read_recordings
@@ -57,6 +60,12 @@ scheduler: !name:torch.optim.lr_scheduler.LambdaLR
 # One set of weights serves whole recordings and streams, and all four estimators.
 causal_share: 0.3  # of the batches
 estimator_shares: {multidim: 0.07, vts: 0.04, pla: 0.01}  # The system's own has the rest.
+
+# Where there are pairs, it is made with the system's stft, the pairs and, given noise, the mixer.
+pair_mixer: !name:mixmax_sb.training.pairs.PairMixer
+    frames: 200
+    mixed_share: 0.5  # of the examples, which the mixer makes if there is noise
+    full_band_share: 0.07  # of the batches, if there is none
 
 # Made with the system's stft and the segments of speech, noise and rooms.
 mixer: !name:mixmax_sb.training.mixing.mixer.Mixer

@@ -9,7 +9,7 @@ from typing import Any
 
 from speechbrain.utils.run_opts import RunOptions
 
-from mixmax_sb.config.document import Document, dump
+from mixmax_sb.config.document import Document, dump, tag_of
 from mixmax_sb.config.packaged import packaged_hparams
 from mixmax_sb.errors import InputError
 
@@ -66,6 +66,10 @@ class Hparams(dict[str, Any]):
     ) -> None:
         self.kind, self.command = kind, command
         self.document = open_recipe(kind, hparams_file).change(overrides, must_match=False)
+        values = self.document.values
+        paired = kind == "train" and (values.get("clean") or values.get("noisy"))
+        if paired and tag_of(values.get("noise")) == "!PLACEHOLDER":  # Pairs bring their own.
+            values["noise"] = None
         super().__init__(self.document.build())
         written = self.document.resolve()
         if "systems" in self:

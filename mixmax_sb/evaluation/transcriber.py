@@ -11,6 +11,9 @@ from mixmax_sb.evaluation.cases import Case
 from mixmax_sb.evaluation.recognisers import RATE
 from mixmax_sb.media.atomic import write_text
 
+_VERSION = 2
+"""Raised when a recogniser would give other text, so that no kept transcript is taken for it."""
+
 
 @dataclass
 class Transcriber:
@@ -38,7 +41,7 @@ class Transcriber:
     cache: Path
 
     def _text(self, wav: torch.Tensor) -> str:
-        digest = hashlib.sha256(f"{self.recogniser.source} {self.dtype}".encode())
+        digest = hashlib.sha256(f"{self.recogniser.source} {self.dtype} {_VERSION}".encode())
         digest.update(wav.cpu().numpy().tobytes())
         if (path := self.cache / f"{digest.hexdigest()[:32]}.txt").exists():
             return path.read_text(encoding="utf-8")

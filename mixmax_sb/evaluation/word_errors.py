@@ -1,7 +1,7 @@
 """Word error rates with and without the front end."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -76,7 +76,12 @@ def wer_table(name: str, transcripts: Sequence[Transcript], seed: int) -> Table:
     return Table(f"{name}: WER in %, with the 95 % interval of the change", header, rows)
 
 
-def count_errors(case: Case, system: str, reference: list[str], text: str) -> Transcript:
-    """Compare a recogniser's text with the reference's words."""
-    errors = wer_details_for_batch([case.utterance], [reference], [words(text)])[0]["num_edits"]
-    return Transcript(case, system, len(reference), errors, text.strip())
+def count_errors(
+    case: Case, system: str, reference: str, text: str, split: Callable[[str], list[str]]
+) -> Transcript:
+    """Compare a recogniser's text with the reference, both as ``split`` turns them into words."""
+    wanted, found = split(reference), split(text)
+    errors = len(found)  # A normaliser may leave nothing of a reference, such as "hmm".
+    if wanted:
+        errors = wer_details_for_batch([case.utterance], [wanted], [found])[0]["num_edits"]
+    return Transcript(case, system, len(wanted), errors, text.strip())

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from mixmax_sb.errors import InputError
+from mixmax_sb.kernels.graphs import recording
 from mixmax_sb.kernels.samples import zero_beyond
 from mixmax_sb.limits import MAX_CHANNELS
 
@@ -62,7 +63,9 @@ def without_padding(batch: torch.Tensor, lengths: torch.Tensor | None) -> torch.
     """Set to zero what lies beyond SpeechBrain's relative ``lengths``."""
     if lengths is None:
         return batch
-    shares = torch.as_tensor(lengths).detach().to("cpu", torch.float64)
+    if recording():
+        return zero_beyond(batch, (lengths.cpu().double() * batch.shape[1]).round().long())
+    shares = torch.as_tensor(lengths).detach().cpu().double()  # Apple's GPUs have no float64.
     if shares.shape != batch.shape[:1] or not ((shares >= 0) & (shares <= 1 + 1e-6)).all():
         raise InputError(
             f"lengths must hold a share of the time, from 0 to 1, for each of the {len(batch)} "

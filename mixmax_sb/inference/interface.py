@@ -9,8 +9,10 @@ from typing import IO, Any, TypeVar
 import numpy as np
 import torch
 from speechbrain.inference.interfaces import Pretrained
+from speechbrain.utils.checkpoints import mark_as_transfer, register_checkpoint_hooks
 from speechbrain.utils.fetching import FetchConfig, LocalStrategy, fetch
 
+from mixmax_sb.checkpoint import transfer_model
 from mixmax_sb.config.document import Document
 from mixmax_sb.config.packaged import bundled_model, bundled_models
 from mixmax_sb.enhancer import Enhancer, Job
@@ -24,6 +26,7 @@ from mixmax_sb.inference.batches import (
 )
 from mixmax_sb.inference.estimates import Estimates, estimates
 from mixmax_sb.inference.streaming import StreamingContext
+from mixmax_sb.kernels.graphs import uncompiled
 from mixmax_sb.limits import check_samples
 from mixmax_sb.media.audio import read_audio, resample
 from mixmax_sb.media.files import enhance_file
@@ -54,6 +57,7 @@ def _locate(source: Any, hparams_file: str) -> Any:
     return source
 
 
+@register_checkpoint_hooks
 class MixMaxEnhancement(Pretrained):
     """A speech denoiser that stands in wherever ``SpectralMaskEnhancement`` does.
 
@@ -65,6 +69,7 @@ class MixMaxEnhancement(Pretrained):
     ---------
     modules, hparams, run_opts, freeze_params
         As for any ``Pretrained``, with an ``enhancer`` among the modules. Use ``from_hparams``.
+        With ``freeze_params=False``, gradients reach the weights in training mode.
 
     Example
     -------
@@ -77,6 +82,25 @@ class MixMaxEnhancement(Pretrained):
     MODULES_NEEDED = ("enhancer",)
     system: Document
     """The YAML that ``from_hparams`` read, with its overrides."""
+    source = "a model"
+    """The bundled name, folder or Hub id that it came from."""
+
+    def __init__(
+        self,
+        modules: Any = None,
+        hparams: Any = None,
+        run_opts: Any = None,
+        freeze_params: bool = True,
+    ) -> None:
+        # Frozen weights stay on the CPU, where a forked worker can read them. The stages copy
+        # what they need to each input's device.
+        super().__init__({}, hparams, run_opts, freeze_params)
+        self.mods.update(modules)
+        if freeze_params:
+            self.mods.eval().requires_grad_(False)
+        else:
+            self.mods.to(self.device)
+        self.enhancer.fused = bool(self.compile)
 
     @classmethod
     def from_hparams(
@@ -139,15 +163,19 @@ class MixMaxEnhancement(Pretrained):
                 **kwargs,
             )
         if model is not None:  # as it is with download_only
-            model.system = document
+            names = {folder: name for name, folder in bundled_models().items()}
+            model.system, model.source = document, names.get(str(source), str(source))
         return model
 
     def _compile(self) -> None:
-        """With the run option ``compile``, fuse each formula where torch runs them."""
-        self.mods.enhancer.fused = bool(self.compile)
+        """Leave the run option ``compile`` to the enhancer, which fuses each formula apart."""
 
     def _wrap_distributed(self) -> None:
-        """Leave the stages unwrapped: nothing here is trained."""
+        """Leave the stages unwrapped: whoever trains them wraps them."""
+
+    @mark_as_transfer
+    def _transfer(self, path: Path) -> None:
+        transfer_model(self.enhancer, path, self)
 
     @property
     def enhancer(self) -> Enhancer:
@@ -173,6 +201,7 @@ class MixMaxEnhancement(Pretrained):
             return Job(rate, strength, resample(*read_audio(noise), rate))
         return Job(rate, strength, _as_samples(noise))
 
+    @uncompiled
     def enhance_batch(
         self,
         noisy: Audio,

@@ -1,10 +1,12 @@
 """The types that formulas and stages compute with, and the plainest operations on them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import torch
+
+from mixmax_sb.kernels.graphs import recording, unrecorded
 
 BLOCK = 4
 """The frames that share one row of slowly changing statistics."""
@@ -56,11 +58,20 @@ def convert(value: Any, like: Buffer) -> Any:
     """Return tensors, matrices or tuples of them in the kind, device and dtype of ``like``."""
     if on_loops(like) and hasattr(value, "packed"):
         return value.packed()
+    if isinstance(value, torch.Tensor) and on_loops(like):
+        return value.float().contiguous().numpy(force=True)
     if isinstance(value, torch.Tensor):
-        return value.float().contiguous().numpy(force=True) if on_loops(like) else value.to(like)
+        own = value.to(like.dtype).to(like.device)  # in that order: Apple's GPUs have no float64
+        return own if torch.is_grad_enabled() else own.detach()
     if isinstance(value, tuple):
         return getattr(value, "_make", tuple)(convert(item, like) for item in value)
     return value
+
+
+def graph_constants(build: Callable[..., Any], like: Buffer, *arguments: Any) -> Any:
+    """Return what ``build`` makes, converted, as constants of the graph that is being recorded."""
+    kind = {"dtype": like.dtype, "device": like.device}
+    return unrecorded(lambda *own: convert(build(*own), torch.empty(0, **kind)), *arguments)
 
 
 def kind_of(x: Buffer) -> object:
@@ -96,6 +107,8 @@ def hold(x: Buffer, frames: int) -> Buffer:
     """Repeat each row of block statistics for the frames of its block."""
     if getattr(x, "ndim", 0) < 2 or x.shape[-2] in (1, frames):
         return x
+    if not on_loops(x) and recording():
+        return x.index_select(-2, torch.arange(frames, device=x.device) // BLOCK)
     return (x.repeat if on_loops(x) else x.repeat_interleave)(BLOCK, -2)[..., :frames, :]
 
 

@@ -10,12 +10,14 @@ import numpy as np
 import torch
 
 from mixmax_sb.kernels.arrays import Array, Buffer, Value, hold, on_loops
+from mixmax_sb.kernels.graphs import recording
 from mixmax_sb.kernels.tape import run
 from mixmax_sb.kernels.templates import cellwise_loop, log_likelihood_loop, mixture_loop
 
 Formula: TypeAlias = Callable[..., Any]
 
 _MAX_CELLS = 1 << 25  # at a time in torch, where each step of a formula makes a new tensor
+_GRAPH_CELLS = 1024  # of each frame at a time in a graph, which cannot know how many will come
 _compiler: ContextVar[Any] = ContextVar("compiler", default=None)
 
 
@@ -37,7 +39,7 @@ _compile = cache(torch.compile)
 
 def fused(function: Formula) -> Formula:
     """Return a function of tensors, through ``torch.compile`` if ``fusion`` is on."""
-    return compiler(function) if (compiler := _compiler.get()) else function
+    return compiler(function) if (compiler := _compiler.get()) and not recording() else function
 
 
 @cache
@@ -128,12 +130,20 @@ def mixture_moments(
     return totals
 
 
+def rows_above(shares: Buffer, least: float) -> Any:
+    """Return an index of the frames whose share exceeds ``least``, or None. A graph takes all."""
+    if not on_loops(shares) and recording():
+        return ...
+    return rows if (rows := shares > least).any() else None
+
+
 def _by_component(
     formula: Formula, pick: tuple[int, ...], y: Buffer, speech: Buffer, noise: Buffer
 ) -> Iterator[tuple[slice, Buffer]]:
     """Yield groups of components, and their ``[..., frames, components, bins]`` moments."""
     y, *noise = (hold(x, y.shape[-2]).unsqueeze(-2) for x in (y, *noise))
-    apply, step = fused(_on_tensors(formula, pick)), max(1, _MAX_CELLS // y.numel())
+    apply = fused(_on_tensors(formula, pick))
+    step = max(1, _GRAPH_CELLS // int(y.shape[-1]) if recording() else _MAX_CELLS // y.numel())
     for start in range(0, len(speech[0]), step):
         group = slice(start, start + step)
         yield group, apply(y, speech[0][group], speech[1][group], *noise)

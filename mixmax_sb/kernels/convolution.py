@@ -13,7 +13,9 @@ from torch.nn import functional
 
 from mixmax_sb.kernels import lanes
 from mixmax_sb.kernels.arrays import Array, Buffer, on_loops
+from mixmax_sb.kernels.carried import Carried
 from mixmax_sb.kernels.compiling import compiled
+from mixmax_sb.kernels.graphs import recording
 from mixmax_sb.kernels.operations import maximum, multiply_add
 from mixmax_sb.kernels.shifts import copy_cells
 from mixmax_sb.kernels.tape import run
@@ -131,6 +133,24 @@ def _by_torch(planes: Buffer, layers: Buffer, mask: Buffer, look_ahead: bool) ->
     return x.flatten(0, 2).T.contiguous().view(-1, *shape)
 
 
+def _in_graph(
+    planes: Buffer, layers: Buffer, mask: Buffer, states: Buffer, look_ahead: bool
+) -> list[Array]:
+    """The same with the planes before the frames, which is the only layout that ONNX has."""
+    x = torch.stack(planes, 1)
+    for (weights, bias, hidden), state in zip(layers, states, strict=True):
+        outputs, inputs, times, taps = map(int, weights.shape)
+        rows, reach = x, times // 2
+        if times > 1 and not look_ahead:
+            before = state.swap(x) if isinstance(state, Carried) else torch.zeros_like(x[:, :, :1])
+            rows, weights, reach = torch.cat([before, x], 2), weights[:, :, :-1], 0
+        y = functional.conv2d(rows, weights, padding=(reach, taps // 2)) + bias[:, None]
+        if hidden:
+            y = y.relu() + x if inputs == outputs else y.relu()
+        x = mask[:, None] * y
+    return list(x.unbind(1))
+
+
 def state_size(layer: Layer) -> int:
     """Return the size of what a layer keeps of the frame before."""
     return layer.weights.shape[1] * (layer.bias.shape[1] + 2)
@@ -145,11 +165,13 @@ def convolve(
 ) -> list[Array]:
     """Run a stack of layers, each of which gives zeros in the frames where ``mask`` is 0.
 
-    Without ``look_ahead`` the next frame counts as zeros. On numpy arrays each layer takes the
+    Without ``look_ahead`` the next frame counts as zeros. In a stream each layer takes the
     frame before the first from its state, and leaves the last there.
     """
     if on_loops(mask):
         return _by_loops(planes, layers, mask, states, look_ahead)
+    if recording() or isinstance(states[0], Carried):
+        return _in_graph(planes, layers, mask, states, look_ahead)
     groups = zip(
         *(x.split(_CPU_GROUP if mask.is_cpu else len(mask)) for x in (mask, *planes)), strict=True
     )

@@ -1,11 +1,12 @@
 """Half-overlapping frames of one channel: from samples to spectra and back.
 
 Samples are ``[samples]`` in numpy and ``[batch, samples]`` in torch. Frame ``t`` covers hops
-``t + start`` and ``t + start + 1``, with zeros outside the samples. Spectra are a complex tensor,
-or a list of numpy arrays that each fit the cache.
+``t + start`` and ``t + start + 1``, with zeros outside the samples. Spectra are ``Spectra`` of
+tensors, or a list of numpy arrays that each fit the cache.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
@@ -14,6 +15,7 @@ from torch.nn import functional
 
 from mixmax_sb.kernels.arrays import Array, Buffer, on_loops
 from mixmax_sb.kernels.compiling import compiled
+from mixmax_sb.kernels.graphs import for_onnx, recording, unrecorded
 
 TINY_POWER = 1e-20
 """Added to every power, far under any recording's, so that its log is finite."""
@@ -21,6 +23,44 @@ _TILE = 1 << 16  # samples transformed at a time, so that they stay in the cache
 _EDGE = 16  # zeros in a row that mark digital silence
 _FAINTEST = np.float32(1e-15)  # under it, a sample counts as zero: its square would be denormal
 _TINY = np.float32(TINY_POWER)
+
+
+class Spectra(NamedTuple):
+    """``[batch, frames, bins]`` parts of complex values."""
+
+    real: torch.Tensor
+    imag: torch.Tensor
+
+
+def _fourier_matrix(size: int, inverse: bool) -> torch.Tensor:
+    """Return the real FFT, or its inverse, as a matrix: the real parts, and then the imaginary."""
+    if inverse:
+        ones = torch.eye(size // 2 + 1, dtype=torch.complex128)
+        return torch.fft.irfft(torch.cat([ones, 1j * ones])).float()
+    whole = torch.fft.rfft(torch.eye(size, dtype=torch.float64))
+    return torch.cat([whole.real, whole.imag], 1).float()
+
+
+def _transform(frames: torch.Tensor) -> Spectra:
+    if not for_onnx():
+        whole = torch.fft.rfft(frames)
+        return Spectra(whole.real, whole.imag)
+    size = int(frames.shape[-1])
+    both = frames @ unrecorded(_fourier_matrix, size, False).to(frames.device)
+    return Spectra(both[..., : size // 2 + 1], both[..., size // 2 + 1 :])
+
+
+def _transform_back(parts: list[torch.Tensor], size: int) -> torch.Tensor:
+    if not for_onnx():
+        return torch.fft.irfft(torch.complex(*parts))
+    return torch.cat(parts, -1) @ unrecorded(_fourier_matrix, size, True).to(parts[0].device)
+
+
+def _frames(samples: torch.Tensor, frames: int, hop: int) -> torch.Tensor:
+    if not recording():
+        return samples.unfold(-1, 2 * hop, hop)
+    hops = samples.reshape(samples.shape[0], frames + 1, hop)
+    return torch.cat([hops[:, :-1], hops[:, 1:]], -1)
 
 
 @compiled
@@ -53,7 +93,7 @@ def _power(pairs: Buffer, first: int, scale: float, out: Buffer) -> None:
 
 def _fit(x: torch.Tensor, bins: int) -> torch.Tensor:
     """Cut the last axis to that size, or fill it up with zeros."""
-    return functional.pad(x, (0, bins - x.shape[-1]))
+    return functional.pad(x, (0, bins - int(x.shape[-1])))
 
 
 def _tiles(spectra: Sequence[np.ndarray]) -> list[tuple[slice, np.ndarray]]:
@@ -65,8 +105,8 @@ def _tiles(spectra: Sequence[np.ndarray]) -> list[tuple[slice, np.ndarray]]:
 def power(spectra: Buffer, first: int, bins: int, scale: float) -> Array:
     """Return ``scale`` times the power of ``bins`` bins from ``first`` on; 0 past the last."""
     if not isinstance(spectra, list):
-        own = spectra[..., first : first + bins]
-        return _fit(own.real.square() + own.imag.square(), bins) * scale + TINY_POWER
+        real, imaginary = (part[..., first : first + bins] for part in spectra)
+        return _fit(real.square() + imaginary.square(), bins) * scale + TINY_POWER
     out = np.empty((sum(map(len, spectra)), bins), np.float32)
     for rows, pairs in _tiles(spectra):
         _power(pairs, first, scale, out[rows])
@@ -100,10 +140,10 @@ def analyse(
     hop = len(window) // 2
     if not on_loops(samples):
         margins = -start * hop, (frames + start + 1) * hop - samples.shape[1]
-        cut = functional.pad(samples, margins).unfold(-1, 2 * hop, hop)
-        whole, ends = torch.fft.rfft(cut * window), (cut[..., 1 : _EDGE + 1], cut[..., -_EDGE:])
+        cut = _frames(functional.pad(samples, margins), frames, hop)
+        whole, ends = _transform(cut * window), (cut[..., 1 : _EDGE + 1], cut[..., -_EDGE:])
         head, tail = ((end.abs() > float(_FAINTEST)).any(-1, keepdim=True) for end in ends)
-        return whole, power(whole, 0, bins, scale), (head & tail).to(samples)
+        return whole, power(whole, 0, bins, scale), (head & tail).to(samples.dtype)
     out, not_silent = np.empty((frames, bins), np.float32), np.empty((frames, 1), np.float32)
     spectra, samples, step = [], np.ascontiguousarray(samples), max(1, _TILE // len(window))
     for t in range(0, frames, step):
@@ -156,7 +196,7 @@ def synthesise(
     Adding the change, rather than the result, keeps a gain of 1 exact. Bins above those of
     ``gain`` take the mean gain of its top quarter. Numpy spectra are used up.
     """
-    bins, hop = gain.shape[-1], len(window) // 2
+    bins, hop = int(gain.shape[-1]), len(window) // 2
     top = bins * 3 // 4
     if not on_loops(base):
         if hop >= bins:
@@ -166,7 +206,7 @@ def synthesise(
         change = [part * factor for part in (spectra.real, spectra.imag)]
         if added:
             change = [x + _fit(more, hop + 1) for x, more in zip(change, added, strict=True)]
-        first, second = (torch.fft.irfft(torch.complex(*change)) * window).chunk(2, -1)
+        first, second = (_transform_back(change, 2 * hop) * window).split(hop, -1)
         joined = functional.pad(first.flatten(1), (0, hop))
         joined = joined + functional.pad(second.flatten(1), (hop, 0))
         return base + joined[:, -start * hop :][:, : base.shape[1]]

@@ -7,6 +7,7 @@ import torch
 
 from mixmax_sb.kernels import lanes
 from mixmax_sb.kernels.arrays import Array, Buffer, on_loops
+from mixmax_sb.kernels.carried import Carried
 from mixmax_sb.kernels.compiling import compiled
 from mixmax_sb.kernels.linear import Matrix, product, project
 from mixmax_sb.kernels.operations import formula, sigmoid
@@ -62,10 +63,16 @@ def _recur(
             lanes.store(out, t, i, new + lanes.load(x, t, i, new))
 
 
-def residual_gru(x: Buffer, layer: Gru, state: np.ndarray, not_silent: Buffer) -> Array:
+def _in_one_buffer(weights: list[torch.Tensor]) -> list[torch.Tensor]:
+    """Lay weights end to end, as ``flatten_parameters`` does: cuDNN warns of any other layout."""
+    parts = torch.cat([x.flatten() for x in weights]).split([x.numel() for x in weights])
+    return [part.view(x.shape) for part, x in zip(parts, weights, strict=True)]
+
+
+def residual_gru(x: Buffer, layer: Gru, state: Buffer, not_silent: Buffer) -> Array:
     """Return ``x`` plus the layer's output.
 
-    On numpy arrays it goes on from ``state``, ``[1, units]``, and leaves the last there.
+    In a stream it goes on from ``state``, ``[1, units]``, and leaves the last there.
     """
     input_weights, input_bias, recurrent, bias, backward = layer
     if on_loops(x):
@@ -77,8 +84,13 @@ def residual_gru(x: Buffer, layer: Gru, state: np.ndarray, not_silent: Buffer) -
     def recur(inputs: torch.Tensor) -> torch.Tensor:
         # The function under torch.nn.GRU, on weights that have followed the input's device.
         weights = [input_weights.values.T, recurrent.values.T, input_bias, bias]
-        start = x.new_zeros(1, len(x), x.shape[2])
-        return torch.gru(inputs, start, weights, True, 1, 0.0, x.requires_grad, False, True)[0]
+        weights = weights if x.is_cpu else _in_one_buffer(weights)
+        shape, carried = (1, x.shape[0], int(x.shape[2])), isinstance(state, Carried)
+        start = state.read(*shape) if carried else x.new_zeros(shape)
+        out, last = torch.gru(inputs, start, weights, True, 1, 0.0, x.requires_grad, False, True)
+        if carried:
+            state.write(last)
+        return out
 
     if not backward:
         return x + recur(x)

@@ -5,6 +5,7 @@ import torch
 
 from mixmax_sb.kernels.arrays import Array, Buffer, on_loops
 from mixmax_sb.kernels.compiling import compiled
+from mixmax_sb.kernels.graphs import recording
 
 _SCAN = 512  # samples at a time, in the search for the last sound
 
@@ -44,7 +45,8 @@ def sounding_length(samples: np.ndarray) -> int:
 def keep_padding(enhanced: Buffer, samples: Buffer) -> Array:
     """Return ``enhanced``, with zeros wherever ``samples`` have only zeros left."""
     if not on_loops(samples):
-        return enhanced * ((samples != 0).any(-1, keepdim=True).flip(1).cumsum(1).flip(1) > 0)
+        sounds = (samples != 0).any(-1, keepdim=True).long()
+        return enhanced * (sounds.cumsum(1) - sounds < sounds.sum(1, keepdim=True))
     enhanced[sounding_length(samples) :] = 0
     return enhanced
 
@@ -68,7 +70,7 @@ def without_offset(samples: Buffer) -> Array:
 
     A zero counts as silence only beside another: a signal on an offset also passes through zero.
     """
-    if not len(samples):
+    if not samples.shape[0]:
         return samples
     if on_loops(samples):
         out = np.empty(samples.shape[::-1], np.float32)
@@ -83,7 +85,7 @@ def without_offset(samples: Buffer) -> Array:
 
 def zero_beyond(batch: torch.Tensor, ends: torch.Tensor) -> torch.Tensor:
     """Return ``[batch, samples, channels]`` with zeros from each recording's end on."""
-    if batch.is_cpu and not batch.requires_grad:  # There a scan is quicker than a copy.
+    if batch.is_cpu and not (batch.requires_grad or recording()):  # A scan is quicker than a copy.
         pairs = zip(batch.float().contiguous().numpy(), ends.tolist(), strict=True)
         if not any(sounding_length(samples[end:]) for samples, end in pairs):
             return batch

@@ -5,6 +5,7 @@ import torch
 from torch.nn import functional
 
 from mixmax_sb.kernels.arrays import Array, Buffer, on_loops
+from mixmax_sb.kernels.carried import Carried
 from mixmax_sb.kernels.compiling import compiled
 from mixmax_sb.kernels.tape import run
 
@@ -23,13 +24,15 @@ def copy_cells(x: Buffer, rows: int, columns: int, out: Buffer) -> None:
 def window(x: Buffer, frame: int, first: int, bins: int) -> Array:
     """Return ``bins`` bins from ``first`` on, of the frame so many later; zeros outside ``x``."""
     if not on_loops(x):
-        return functional.pad(x, (-first, first + bins - x.shape[-1], -frame, frame))
+        return functional.pad(x, (-first, int(first + bins - x.shape[-1]), -frame, frame))
     run(copy_cells, x, frame, first, out := np.zeros((len(x), bins), np.float32))
     return out
 
 
-def previous(x: Buffer, state: np.ndarray) -> Array:
-    """Return each frame's predecessor. On numpy arrays, ``state`` carries the last to the next."""
+def previous(x: Buffer, state: Buffer) -> Array:
+    """Return each frame's predecessor. In a stream, ``state`` carries the last to the next."""
+    if isinstance(state, Carried):
+        return state.swap(x)
     out = window(x, -1, 0, x.shape[-1])
     if on_loops(x):
         run(copy_cells, state, 0, 0, out)

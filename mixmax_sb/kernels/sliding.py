@@ -12,9 +12,10 @@ from torch.nn import functional
 from mixmax_sb.kernels import lanes
 from mixmax_sb.kernels.arrays import Array, Buffer, on_loops
 from mixmax_sb.kernels.compiling import compiled
+from mixmax_sb.kernels.graphs import recording
 from mixmax_sb.kernels.operations import maximum, multiply_add, where
 
-_LOWEST = -3e38
+LOWEST = -3e38
 
 
 @compiled
@@ -43,9 +44,10 @@ def _blocks(x: np.ndarray, stride: int) -> np.ndarray:
 
 
 def _convolve(x: torch.Tensor, taps: np.ndarray, before: int, stride: int) -> torch.Tensor:
-    padded = functional.pad(x.mT, (before, len(taps) - 1 - before))
-    kernel = torch.as_tensor(taps).to(x).expand(x.shape[-1], 1, -1)
-    return functional.conv1d(padded, kernel, stride=stride, groups=x.shape[-1]).mT
+    bins = int(x.shape[-1])
+    padded = functional.pad(x.transpose(1, 2), (before, len(taps) - 1 - before))
+    kernel = torch.as_tensor(taps).to(x).expand(bins, 1, -1)
+    return functional.conv1d(padded, kernel, stride=stride, groups=bins).transpose(1, 2)
 
 
 def sliding_mean(
@@ -88,12 +90,12 @@ def extreme_loop(
         origin = start + row - before
         first, counts = max(origin, 0), weights[max(origin, 0) : origin + width]
         for f in range(0, bins, lanes.WIDE):
-            best = lanes.wide(_LOWEST)
+            best = lanes.wide(LOWEST)
             for i in range(len(counts)):
                 if counts[i, 0] > 0.0:
                     best = maximum(best, factor * lanes.load(x, first + i, f, zero))
             own = lanes.load(x, start + row, f, zero)
-            lanes.store(out, row, f, where(best > _LOWEST / 2, factor * best, own))
+            lanes.store(out, row, f, where(best > LOWEST / 2, factor * best, own))
 
 
 def sliding_extreme(x: Buffer, weights: Buffer, sign: float, width: int, before: int) -> Array:
@@ -101,7 +103,10 @@ def sliding_extreme(x: Buffer, weights: Buffer, sign: float, width: int, before:
     if on_loops(x):
         extreme_loop(x, weights, sign, width, before, 0, out := np.empty_like(x))
         return out
-    signed = torch.where(weights > 0, sign * x, _LOWEST).mT
-    padded = functional.pad(signed, (before, width - 1 - before), value=_LOWEST)
-    best = functional.max_pool1d(padded, width, stride=1).mT
-    return torch.where(best > _LOWEST / 2, sign * best, x)
+    signed = torch.where(weights > 0, sign * x, LOWEST).transpose(1, 2)
+    padded = functional.pad(signed, (before, width - 1 - before), value=LOWEST)
+    if recording():  # torch.export takes the length of a 1-D pool for fixed.
+        best = functional.max_pool2d(padded[:, :, None], (1, width), 1)[:, :, 0].transpose(1, 2)
+    else:
+        best = functional.max_pool1d(padded, width, stride=1).transpose(1, 2)
+    return torch.where(best > LOWEST / 2, sign * best, x)

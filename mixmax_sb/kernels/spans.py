@@ -6,8 +6,10 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import torch
+from torch.nn import functional
 
-from mixmax_sb.kernels.arrays import Buffer
+from mixmax_sb.kernels.arrays import BLOCK, Buffer
+from mixmax_sb.kernels.graphs import fixed_sizes
 from mixmax_sb.kernels.samples import sounding_length
 
 _MAX_TENSOR_SAMPLES = 1 << 24  # that torch takes at a time
@@ -24,6 +26,14 @@ class Span(NamedTuple):
     """The part with its context."""
     keep: slice
     """The part, within ``read``."""
+
+
+class Grid(NamedTuple):
+    """How recordings are cut into spans, in samples."""
+
+    step: int
+    margin: int
+    """The context on either side."""
 
 
 Process: TypeAlias = Callable[[Buffer], Buffer]
@@ -57,6 +67,39 @@ def _by_torch(process: Process, batch: torch.Tensor, cut: Cut) -> torch.Tensor:
             groups = batch[:, read].split(max(1, _MAX_TENSOR_SAMPLES // batch[0, read].numel()))
             parts.append(torch.cat([process(group.to(precision))[:, keep] for group in groups]))
     return torch.cat(parts, 1).to(batch.dtype)
+
+
+def _in_one_piece(process: Process, batch: torch.Tensor, hop: int) -> torch.Tensor:
+    """Process a batch in a graph, padded to whole blocks of frames, and to at least three.
+
+    That changes no sample, and lets ``hold`` tell rows of blocks from rows of frames however short
+    the traced example is.
+    """
+    length, precision = batch.shape[1], torch.promote_types(batch.dtype, torch.float32)
+    blocks = length // (BLOCK * hop) + 3
+    padded = functional.pad(batch.to(precision), (0, 0, 0, (BLOCK * blocks - 1) * hop - length))
+    with fixed_sizes(), torch.autocast(batch.device.type, enabled=False):
+        enhanced = process(padded)
+    return enhanced.index_select(1, torch.arange(length, device=batch.device)).to(batch.dtype)
+
+
+def map_in_graph(process: Process, batch: Buffer, hop: int, grid: Grid | None) -> torch.Tensor:
+    """Process a batch in a graph. That cannot loop, so the spans become rows of one batch."""
+    recordings, length, channels = batch.shape
+    if grid is None or isinstance(length, torch.SymInt):  # torch.export would fix their number.
+        return _in_one_piece(process, batch, hop)
+    (step, margin), count = grid, length // grid.step + 1
+    longest = step + 2 * margin
+    width = min(length, longest) if type(length) is int else length.clamp(max=longest)
+    starts, offsets, places = (torch.arange(n, device=batch.device) for n in (count, width, length))
+    firsts = (starts * step - margin).clamp(min=0)
+    read = firsts[:, None] + offsets
+    inside = (read < length) & (read < (starts[:, None] + 1) * step + margin)
+    spans = batch.index_select(1, (read * inside).flatten()) * inside.flatten()[:, None]
+    spans = _in_one_piece(process, spans.reshape(recordings * count, width, int(channels)), hop)
+    own = places // step
+    keep = own * width + places - firsts.index_select(0, own)
+    return spans.reshape(recordings, count * width, int(channels)).index_select(1, keep)
 
 
 def map_spans(process: Process, batch: torch.Tensor, cut: Cut, by_torch: bool) -> torch.Tensor:

@@ -35,6 +35,7 @@ def whitening(blocks: list[torch.Tensor]) -> Whitening:
     ties. A diagonal covariance then gives the true CDF.
     """
     forward, inverse, log_scale = [], [], []
+    blocks = [block.cpu() for block in blocks]  # Apple's GPUs have no float64.
     for block in blocks:
         variances, axes = torch.linalg.eigh(block.double())
         axes = axes * torch.sign(_TIE_BREAK ** torch.arange(len(block)).to(axes) @ axes)

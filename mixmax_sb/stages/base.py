@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import torch
 
-from mixmax_sb.kernels.arrays import Array, convert, kind_of
+from mixmax_sb.kernels.arrays import Array, convert, graph_constants, kind_of, on_loops
+from mixmax_sb.kernels.graphs import recording
 
 T = TypeVar("T")
 
@@ -119,8 +120,11 @@ def cached(build: Callable[..., T]) -> Callable[..., T]:
 
     @wraps(build)
     def lookup(stage: Stage, like: Array, *arguments: Any) -> T:
+        if not on_loops(like) and recording():
+            return graph_constants(build, like, stage, *arguments)
         if stage.training:
-            return convert(build(stage, *arguments), like)
+            with torch.autocast("cpu", enabled=False):
+                return convert(build(stage, *arguments), like)
         if (key := (build, arguments, kind_of(like))) not in stage.constants:
             with torch.inference_mode(False), torch.no_grad(), torch.autocast("cpu", enabled=False):
                 stage.constants[key] = convert(build(stage, *arguments), like)

@@ -8,7 +8,7 @@ import torch
 
 from mixmax_sb.errors import InputError, choose
 from mixmax_sb.kernels.arrays import broadcast, full_like, stack_columns
-from mixmax_sb.kernels.cellwise import mixture_moments, picked, summed_log_density
+from mixmax_sb.kernels.cellwise import mixture_moments, picked, rows_above, summed_log_density
 from mixmax_sb.kernels.templates import NEGLIGIBLE
 from mixmax_sb.maths import cells
 from mixmax_sb.maths.cells import MOMENTS, CellFormula
@@ -177,13 +177,13 @@ class Multidim(Max):
         noise = [broadcast(x, observed.y) for x in observed.noise]
         totals = [full_like(observed.y, 0) for _ in names]
         for k, own in enumerate(axes):
-            if (rows := posterior[..., k] > NEGLIGIBLE).any():
+            if (rows := rows_above(posterior[..., k], NEGLIGIBLE)) is not None:
                 part = Observation(
                     observed.y[rows], Gaussian(*(x[rows] for x in noise)), observed.weights
                 )
                 moments = self.expect(names, part, Gaussian(*(x[k] for x in components)), own)
                 for total, m in zip(totals, moments, strict=True):
-                    total[rows] += posterior[rows][:, k : k + 1] * m
+                    total[rows] += posterior[rows][..., k : k + 1] * m
         return totals
 
 

@@ -1,6 +1,5 @@
 """Analysis and synthesis, at any sample rate."""
 
-import math
 from functools import cache
 from typing import Any
 
@@ -100,7 +99,7 @@ class Stft(Stage):
         """
         window, _, below_nyquist, upper_below_nyquist = self._constants(samples, hop)
         length = samples.shape[-1]
-        count = math.ceil(length / hop) + 1 if padded else length // hop - 1
+        count = (length + hop - 1) // hop + 1 if padded else length // hop - 1
         scale = (self.frame_length / len(window)) ** 2
         spectra, power, not_silent = framing.analyse(
             samples, window, -padded, count, self.bins, scale

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 
 from mixmax_sb.kernels.arrays import BLOCK, Array
+from mixmax_sb.kernels.carried import TensorMemory
 from mixmax_sb.kernels.memory import Memory
 from mixmax_sb.kernels.shifts import previous
 from mixmax_sb.kernels.sliding import sliding_extreme, sliding_mean, sliding_weight
@@ -102,7 +103,7 @@ class Timeline:
 
     def state(self, size: int, name: str) -> np.ndarray:
         """Return a ``[1, size]`` array for a recurrence to keep its state in."""
-        return np.zeros((1, size), np.float32)
+        return np.zeros((1, int(size)), np.float32)
 
     def previous(self, x: Array, name: str) -> Array:
         """Return the frame before each frame. Zeros come before the first."""
@@ -122,7 +123,7 @@ class CausalTimeline(Timeline):
     ---------
     not_silent, frame_rate
         As for ``Timeline``.
-    memory : Memory, optional
+    memory : Memory or TensorMemory, optional
         The past of a stream, already advanced to this chunk. Without it, the frames are a whole
         recording, as in training.
 
@@ -135,7 +136,9 @@ class CausalTimeline(Timeline):
 
     causal = True
 
-    def __init__(self, not_silent: Array, frame_rate: float, memory: Memory | None = None) -> None:
+    def __init__(
+        self, not_silent: Array, frame_rate: float, memory: Memory | TensorMemory | None = None
+    ) -> None:
         self.not_silent, self._frame_rate, self._memory = not_silent, frame_rate, memory
 
     def _mean(self, x: Array, taps: np.ndarray, name: str) -> Array:

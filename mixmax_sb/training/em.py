@@ -21,7 +21,8 @@ class Em:
 
     A frame's statistics are 1, its bins, and the products of bins that lie within a subband's
     width of each other. Its log likelihood under each component is linear in them, so a step is
-    two matrix products.
+    two matrix products. Those run on the frames' device. The sums and the M-step need float64,
+    which Apple's GPUs lack, so there they stay on the CPU.
 
     Arguments
     ---------
@@ -42,9 +43,11 @@ class Em:
     def __init__(self, gmm: SpeechGmm, variance_floor: float = 0.01) -> None:
         self.gmm, self.variance_floor = gmm, variance_floor
         self.bins, self.size = gmm.means.shape[1], gmm.covariances.shape[-1]
-        places = torch.arange(self.size, device=gmm.sizes.device)
-        self._bin = ((gmm.sizes.cumsum(0) - gmm.sizes)[:, None] + places) * gmm.used
-        self._pairs = gmm.used[:, :, None] & gmm.used[:, None, :]
+        self.device = torch.device("cpu") if gmm.means.is_mps else gmm.means.device
+        places = torch.arange(self.size, device=self.device)
+        sizes, self._used = gmm.sizes.to(self.device), gmm.used.to(self.device)
+        self._bin = ((sizes.cumsum(0) - sizes)[:, None] + places) * self._used
+        self._pairs = self._used[:, :, None] & self._used[:, None, :]
         lag = (places - places[:, None]).abs()
         lower = torch.minimum(self._bin[:, :, None], self._bin[:, None, :])
         self._product = 1 + (1 + lag) * self.bins + lower
@@ -53,19 +56,20 @@ class Em:
     def zeros(self) -> torch.Tensor:
         """Return empty ``[components, statistics]`` sums."""
         shape = len(self.gmm.weights), 1 + (1 + self.size) * self.bins
-        return torch.zeros(shape, dtype=torch.float64, device=self.gmm.means.device)
+        return torch.zeros(shape, dtype=torch.float64, device=self.device)
 
     def prepare(self) -> None:
         """Take up the GMM's present parameters."""
-        gmm = self.gmm
-        self._centre = gmm.weights @ gmm.means  # keeps the products small enough for float32
-        means = (gmm.means.double() - self._centre)[:, self._bin] * gmm.used
-        precisions = torch.linalg.inv(gmm.covariances.double())
+        parameters = self.gmm.weights, self.gmm.means, self.gmm.covariances
+        weights, means, covariances = (x.to(self.device) for x in parameters)
+        self._centre = weights @ means  # keeps the products small enough for float32
+        means = (means.double() - self._centre)[:, self._bin] * self._used
+        precisions = torch.linalg.inv(covariances.double())
         pull = (precisions @ means[..., None])[..., 0]
-        spread = (pull * means).sum((1, 2)) + gmm.covariances.double().logdet().sum(1)
+        spread = (pull * means).sum((1, 2)) + covariances.double().logdet().sum(1)
         factors = self.zeros()
-        factors[:, 0] = gmm.weights.log() - (spread + self.bins * math.log(2 * math.pi)) / 2
-        factors[:, 1 : 1 + self.bins] = pull[:, gmm.used]
+        factors[:, 0] = weights.log() - (spread + self.bins * math.log(2 * math.pi)) / 2
+        factors[:, 1 : 1 + self.bins] = pull[:, self._used]
         factors.index_add_(1, self._product[self._pairs], precisions[:, self._pairs], alpha=-0.5)
         self._factors = factors.float()
 
@@ -90,8 +94,8 @@ class Em:
             posterior, log_likelihoods = softmax(project(statistics, factors), zeros)
             if labels is not None:
                 posterior = convert(one_hot(labels[rows], len(sums)), frames)
-            sums += torch.as_tensor(weighted_sums(posterior, statistics))
-            total += torch.as_tensor(log_likelihoods.sum(0))
+            sums += torch.as_tensor(weighted_sums(posterior, statistics)).to(self.device)
+            total += torch.as_tensor(log_likelihoods.sum(0)).to(self.device)
         return sums, total
 
     def maximise(self, sums: torch.Tensor) -> int:
@@ -104,14 +108,14 @@ class Em:
         identity = torch.eye(self.size).to(sums)
         variances, axes = torch.linalg.eigh(torch.where(self._pairs, covariances, identity))
         floored = axes * variances.clamp(min=self.variance_floor)[..., None, :] @ axes.mT
-        gmm.means.copy_(means + self._centre)
-        gmm.covariances.copy_(torch.where(self._pairs, floored, identity))
+        gmm.means.copy_((means + self._centre).to(gmm.means.dtype))
+        gmm.covariances.copy_(torch.where(self._pairs, floored, identity).to(gmm.means.dtype))
         dead = (
             (counts < max(_DEAD_SHARE * float(counts.mean()), _DEAD_COUNT)).nonzero()[:, 0].tolist()
         )
         for component in dead:
             self._split(int(counts.argmax()), component, counts)
-        gmm.weights.copy_(counts / counts.sum())
+        gmm.weights.copy_((counts / counts.sum()).to(gmm.means.dtype))
         self.prepare()
         return len(dead)
 

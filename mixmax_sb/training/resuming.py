@@ -14,7 +14,7 @@ from mixmax_sb.runs.folder import save_hparams
 
 # These may differ. The system and the data are compared by content, wherever they come from.
 _FREE = {"output_folder", "workers", "ckpt_interval_minutes", "system", "settings"}
-_FREE |= {"data_folder", "data_root", "speech", "noise", "rooms", "corpus"}
+_FREE |= {"data_folder", "data_root", "speech", "noise", "rooms", "corpus", "clean", "noisy"}
 
 
 def _settings(document: Document, free: set[str]) -> dict[str, Any]:
@@ -41,6 +41,7 @@ def begin_or_resume(
     path, record = folder / "run.json", {"system": essence(system.text), **data}
     if path.exists() and any(folder.glob("*/CKPT+*")):
         free = {*_FREE, *packaged_settings("systems"), f"{last_phase}_epochs"}
+        free |= set() if "training pairs" in data else {"pair_mixer"}
         before = _settings(open_recipe("train", folder / "train.yaml"), free)
         now = _settings(hparams.document, free) | record
         for name, part in json.loads(path.read_text()).items():
