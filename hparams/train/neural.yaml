@@ -80,7 +80,8 @@ mixer: !name:mixmax_sb.training.mixing.mixer.Mixer
     room_tone: [-60, -42]  # dB: a faint noise that the target keeps
     gate: [2, 0.1]  # for the speech's own hiss: the factor on what is subtracted, and the least gain
     chances:
-        clean: 0.09
+        clean: 0.11
+        clean_rumble: 0.5  # of those: too low to hear, so the recording passes untouched
         high_snr: 0.13
         noise_only: 0.03
         second_noise: 0.4
@@ -89,10 +90,10 @@ mixer: !name:mixmax_sb.training.mixing.mixer.Mixer
         noise_changes: 0.06  # to another, louder or softer
         cut: 0.06  # between a clean and a noisy passage
         band_limited: 0.1
-        squelch: 0.05  # gated gaps with a faint hiss, as on a radio
+        squelch: 0.12  # gated gaps with a faint hiss, as on a radio
         clipped: 0.02
         codec: 0.02  # Vorbis at a low bit rate
-        level_step: 0.14  # of speech and noise together
+        level_step: 0.16  # of speech and noise together
         digital_silence: 0.04
         short: 0.06  # a word or two
         offset: 0.05

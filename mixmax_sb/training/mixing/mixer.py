@@ -26,8 +26,8 @@ from mixmax_sb.training.mixing.voices import VOICES
 
 _PROPERTIES = (
     "clean", "high_snr", "noise_only", "second_noise", "steady_bed", "noise_changes", "rumble",
-    "cut", "band_limited", "squelch", "clipped", "codec", "level_step", "digital_silence", "short",
-    "offset", "half_rate", "full_band",
+    "clean_rumble", "cut", "band_limited", "squelch", "clipped", "codec", "level_step", "digital_silence",
+    "short", "offset", "half_rate", "full_band",
 )  # fmt: skip
 _FULL_BAND = 3  # times the model's rate: all that an UpperBand covers
 _NOISE_REPEAT = 0.7  # A short recording of noise, such as one knock, is often repeated.
@@ -161,6 +161,11 @@ class Mixer:
             speech = speech + steady(sounds) * sounds.decibels(*self.room_tone)
             snr = sounds.decibels(*(self.high_snr if kind == "high_snr" else self.snr))
             noise = np.zeros_like(speech) if kind == "clean" else self._noise(sounds, sources) / snr
+        if kind == "clean" and sounds.chance(self.chances["clean_rumble"]):
+            below_speech = sounds.band(5, sounds.between(30, 80), order=4)
+            speech = speech + sounds.filter(rumble(sounds), below_speech) * sounds.decibels(
+                -36, -16
+            )
         if sounds.chance(self.chances["cut"]):
             noise[sounds.one_side(later=0.4)] *= sounds.decibels(-70, -20)
         return speech, noise
