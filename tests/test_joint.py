@@ -9,6 +9,7 @@ import torch
 from helpers import TORCHRUN, agreement, command, load, noisy, python, untrained
 from hyperpyyaml import load_hyperpyyaml
 from speechbrain.lobes.features import Fbank
+from speechbrain.processing.features import InputNormalization
 from speechbrain.utils.parameter_transfer import Pretrainer
 
 from mixmax_sb import FrontEnd, InputError, attach
@@ -95,6 +96,16 @@ def test_every_weight_that_may_learn_gets_a_gradient():
     learning = [weights for weights in model.parameters() if weights.requires_grad]
     assert len(learning) > 10 and all(x.grad.any() and x.grad.isfinite().all() for x in learning)
     assert all(weights.grad is None for weights in untrained().parameters())
+
+
+def test_a_global_normaliser_does_not_tie_batches_together():
+    """SpeechBrain's keeps its running statistics with their graph, which a second batch reuses."""
+    modules = {"normalize": InputNormalization(norm_type="global")}
+    attach(host := Fbank(), load(), train_in=[modules])
+    for seed in range(2):
+        modules["normalize"](host(noisy(1, seed=seed))).abs().mean().backward()
+    assert modules["normalize"].count == 202 and not modules["normalize"].glob_std.requires_grad
+    assert all(x.grad.any() for x in modules["front_end"].parameters() if x.requires_grad)
 
 
 def test_mistakes_are_named(tmp_path, monkeypatch, caplog, capsys):

@@ -180,6 +180,7 @@ def attach(
     training = JointTraining(front_end, train_in) if train_in else None
     if front_end.enhancer.learning:
         hosts.pass_gradients(module)
+        hosts.detach_statistics(module)
     detach(host)
     augmented = None if lengths_from is None else AugmentedLengths(lengths_from)
     attachment = Attachment(module, front_end, training, augmented)

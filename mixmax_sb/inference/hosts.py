@@ -1,10 +1,12 @@
 """What must be known about the modules that a front end goes before."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import torch
 from speechbrain.inference.interfaces import Pretrained
+from speechbrain.processing.features import InputNormalization
 from torch.nn.parallel import DataParallel, DistributedDataParallel
 
 from mixmax_sb.errors import InputError
@@ -67,3 +69,15 @@ def pass_gradients(host: torch.nn.Module) -> None:
             own["freeze"] = False  # SpeechBrain's wrapper would run under no_grad.
         if own.get("_requires_grad"):
             own["_requires_grad"] = False  # wav2vec2 would take its input for a leaf.
+
+
+def _update_statistics(normaliser: InputNormalization, *arguments: Any) -> None:
+    with torch.no_grad():
+        type(normaliser)._update_global_stats(normaliser, *arguments)
+
+
+def detach_statistics(module: torch.nn.Module) -> None:
+    """Keep gradients out of global normalisers, which would tie each batch to all before it."""
+    for part in module.modules():
+        if isinstance(part, InputNormalization):
+            vars(part)["_update_global_stats"] = partial(_update_statistics, part)

@@ -10,6 +10,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from mixmax_sb.errors import InputError
 from mixmax_sb.inference.front_end import NAME, FrontEnd
+from mixmax_sb.inference.hosts import detach_statistics
 
 logger = logging.getLogger(__name__)
 
@@ -44,10 +45,13 @@ class JointTraining:
         self.front_end, self._batches = front_end, 0
         self._shared: DistributedDataParallel | None = None
         for place in places:
+            named = place.recoverables if isinstance(place, Checkpointer) else place
+            for part in named.values() if isinstance(named, dict) else [named]:
+                if isinstance(part, torch.nn.Module):
+                    detach_statistics(part)
             if isinstance(place, torch.nn.ModuleList):
                 place.append(front_end)
                 continue
-            named = place.recoverables if isinstance(place, Checkpointer) else place
             if NAME in named and not isinstance(named[NAME], FrontEnd):
                 raise InputError(f"The recipe already has something named {NAME}. Rename that.")
             if isinstance(place, Checkpointer):
