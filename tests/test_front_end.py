@@ -245,3 +245,9 @@ def test_a_stock_pretrainer_loads_it(tmp_path, part, own_state):
     pretrainer.collect_files()
     pretrainer.load_collected()
     assert target(batch()).equal(load()(batch()))
+
+
+def test_it_leaves_a_recipe_its_random_numbers():
+    before = torch.get_rng_state()
+    attach(torch.nn.Identity(), "neural")
+    assert torch.get_rng_state().equal(before)

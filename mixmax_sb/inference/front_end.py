@@ -67,7 +67,8 @@ class FrontEnd(torch.nn.Module):
     ) -> None:
         super().__init__()
         if not isinstance(enhancer, MixMaxEnhancement):
-            enhancer = MixMaxEnhancement.from_hparams(enhancer, run_opts={"device": "cpu"})
+            with torch.random.fork_rng(devices=[]):  # A seeded recipe keeps its random numbers.
+                enhancer = MixMaxEnhancement.from_hparams(enhancer, run_opts={"device": "cpu"})
         strength = Strength(*map(plain, (max_attenuation, full_below, none_above)))
         self.job = Job(plain_rate(sample_rate), strength)
         check_format(self.job.sample_rate, 1)
