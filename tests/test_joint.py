@@ -108,6 +108,11 @@ def test_a_global_normaliser_does_not_tie_batches_together():
     assert all(x.grad.any() for x in modules["front_end"].parameters() if x.requires_grad)
 
 
+def test_the_host_computes_what_it_did():
+    attach(host := Fbank(), load(), train_in=[{}])
+    assert agreement(host(noisy(1)), Fbank()(FrontEnd(load())(noisy(1)))) > 50
+
+
 def test_mistakes_are_named(tmp_path, monkeypatch, caplog, capsys):
     monkeypatch.setattr(joint, "_PATIENCE", 2)
     attach(host := Fbank(), load(), train_in=[{}])

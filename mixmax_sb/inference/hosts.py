@@ -64,10 +64,11 @@ def sample_rate_of(host: Any) -> Any:
 def pass_gradients(host: torch.nn.Module) -> None:
     """Let gradients through a Hugging Face host to its input. Its frozen weights stay frozen."""
     for module in host.modules():
-        own = vars(module)
-        if own.get("freeze") is True and not any(x.requires_grad for x in module.parameters()):
-            own["freeze"] = False  # SpeechBrain's wrapper would run under no_grad.
-        if own.get("_requires_grad"):
+        own, kinds = vars(module), type(module).__mro__  # By name: transformers is optional.
+        wrapper = any(kind.__name__ == "HFTransformersInterface" for kind in kinds)
+        if wrapper and not any(x.requires_grad for x in module.parameters()):
+            own["freeze"] = False  # It would run under no_grad. A Filterbank's means other things.
+        if kinds[0].__module__.startswith("transformers.") and own.get("_requires_grad"):
             own["_requires_grad"] = False  # wav2vec2 would take its input for a leaf.
 
 
