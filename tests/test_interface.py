@@ -117,6 +117,11 @@ def test_a_users_own_estimator_goes_in_by_yaml(monkeypatch):
 def test_any_rate_keeps_its_whole_band(model, rate):
     samples, clean = pair(2, rate)
     assert si_sdr(enhance(model, samples, rate), clean) > si_sdr(samples, clean) + 3
+    if model.enhancer.upper_band:  # It would take the bursts below for the noise that they are.
+        hertz, powers = signal.welch(np.stack([clean, enhance(model, clean, rate)]), rate)
+        before, after = powers[:, hertz <= 16000][:, -10:].mean(1)
+        assert after > 0.3 * before
+        return
     bursts = np.random.default_rng(0).standard_normal(len(clean)) * np.abs(clean)
     enhanced = enhance(model, clean + bursts, rate)
     before, after = signal.welch(np.stack([clean + bursts, enhanced]))[1][:, -10:].mean(1)

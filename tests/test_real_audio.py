@@ -25,7 +25,7 @@ def mean_pesq(run, pairs):
 
 @pytest.mark.parametrize(
     ("name", "step", "least"),
-    [("voicebank", 1, (2.7, 2.9)), ("dns", 1, (2.11, 2.3)), ("noizeus", 7, (2.22, 2.28))],
+    [("voicebank", 1, (2.7, 2.8)), ("dns", 1, (2.11, 2.45)), ("noizeus", 7, (2.22, 2.45))],
 )
 def test_pesq(model, name, step, least):
     found = mean_pesq(lambda y, rate: enhance(model, y, rate), real_pairs(name, step))

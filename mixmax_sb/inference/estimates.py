@@ -1,5 +1,6 @@
 """What the stages find in a recording, for users to look at."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,9 @@ from mixmax_sb.kernels.cellwise import cellwise
 from mixmax_sb.limits import check_format, check_samples
 from mixmax_sb.maths.bands import LOG_BIAS
 from mixmax_sb.maths.primitives import Value, exp, formula
+from mixmax_sb.stages import FilterGain
 from mixmax_sb.stages.base import Frames
+from mixmax_sb.stages.gain import Strength
 from mixmax_sb.stages.timeline import Timeline
 
 
@@ -41,7 +44,10 @@ def _of_channel(enhancer: Enhancer, frames: Frames, clip: Frames | None) -> np.n
     scene = enhancer.adaptation(frames, timeline, clip)
     belief = enhancer.inference(frames, scene, timeline, "presence")
     noise = cellwise(_noise_power, broadcast(belief.noise, belief.y), scene.channel)
-    return np.array([belief.value, noise, frames.power])
+    presence = belief.value
+    if isinstance(enhancer.gain, FilterGain):  # It corrects the presence, which is then its gain.
+        presence = enhancer.gain(belief, scene, timeline, Strength(math.inf)).gain
+    return np.array([presence, noise, frames.power])
 
 
 def estimates(enhancer: Enhancer, samples: np.ndarray, job: Job) -> Estimates:

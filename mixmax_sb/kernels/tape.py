@@ -8,7 +8,9 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
-from mixmax_sb.kernels.arrays import Buffer, on_loops
+import numpy as np
+
+from mixmax_sb.kernels.arrays import Buffer
 
 _steps: ContextVar[list[tuple[Any, tuple]] | None] = ContextVar("steps", default=None)
 
@@ -20,10 +22,14 @@ def run(loop: Callable[..., None], *arguments: Any) -> None:
         steps.append((loop, arguments))
 
 
-def _arrays(record: Any) -> list[Buffer]:
-    if isinstance(record, tuple):
-        return [array for part in record for array in _arrays(part)]
-    return [record] if on_loops(record) else []
+def _arrays(record: tuple) -> list[Buffer]:
+    found = []
+    for part in record:
+        if isinstance(part, np.ndarray):
+            found.append(part)
+        elif part and isinstance(part, tuple):
+            found += _arrays(part)
+    return found
 
 
 class Tape:
@@ -38,7 +44,6 @@ class Tape:
 
     Example
     -------
-    >>> import numpy as np
     >>> from mixmax_sb.kernels.shifts import join
     >>> tape = Tape(lambda pair: join(*pair), tuple(np.zeros((2, 1, 1), np.float32)))
     >>> tape.replay(tuple(np.ones((2, 1, 1), np.float32))).tolist()

@@ -1,4 +1,4 @@
-# The neural system: a small causal network gives each frame's speech and noise priors.
+# The neural system: small networks give each frame's priors, and refine the estimator's result.
 
 # Free to change when loading.
 estimator: max  # max, pla, vts or multidim
@@ -9,8 +9,8 @@ max_attenuation: 35  # dB
 sample_rate: 16000
 frame_length: 512
 window: root_hann
-bands: 80
-units: 160
+bands: 96
+units: 128
 layers: 2
 
 stft: !new:mixmax_sb.stages.Stft
@@ -28,14 +28,26 @@ prior: !new:mixmax_sb.stages.NeuralPrior
     bands: !ref <bands>
     units: !ref <units>
     layers: !ref <layers>
+    level_seconds: 0.25
+    backward: true
 
 inference: !new:mixmax_sb.stages.PriorInference
     prior: !ref <prior>
     estimator: !ref <estimator>
     slopes: !ref <slopes>
 
-gain: !new:mixmax_sb.stages.PresenceGain
-    smoothing: 0.1
+gain: !new:mixmax_sb.stages.FilterGain
+    stft: !ref <stft>
+    units: !ref <units>
+    top_hertz: 3750
+    planes: 16
+    kernels: [[3, 3], [1, 3], [3, 1]]  # frames and bins
+
+upper_band: !new:mixmax_sb.stages.UpperBand
+    prior: !new:mixmax_sb.stages.UpperPrior
+        stft: !ref <stft>
+        bands: 24
+        units: 48
 
 enhancer: !new:mixmax_sb.enhancer.Enhancer
     stft: !ref <stft>
@@ -43,6 +55,9 @@ enhancer: !new:mixmax_sb.enhancer.Enhancer
     inference: !ref <inference>
     gain: !ref <gain>
     max_attenuation: !ref <max_attenuation>
+    upper_band: !ref <upper_band>
+    fade: null  # The network decides what is clean.
+    remove_offset: true
 
 modules:
     enhancer: !ref <enhancer>

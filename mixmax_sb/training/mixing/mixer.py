@@ -25,9 +25,9 @@ from mixmax_sb.training.mixing.sounds import Signal, Sounds, pick, unit
 from mixmax_sb.training.mixing.voices import VOICES
 
 _PROPERTIES = (
-    "clean", "high_snr", "noise_only", "second_noise", "steady_bed", "noise_changes", "rumble",
-    "clean_rumble", "cut", "band_limited", "squelch", "clipped", "codec", "level_step", "digital_silence",
-    "short", "offset", "half_rate", "full_band",
+    "clean", "clean_rumble", "high_snr", "noise_only", "second_noise", "steady_bed", "rumble",
+    "noise_changes", "cut", "band_limited", "squelch", "clipped", "codec", "level_step",
+    "digital_silence", "short", "offset", "half_rate", "full_band",
 )  # fmt: skip
 _FULL_BAND = 3  # times the model's rate: all that an UpperBand covers
 _NOISE_REPEAT = 0.7  # A short recording of noise, such as one knock, is often repeated.
