@@ -3,6 +3,7 @@
 import io
 import os
 import struct
+import threading
 import tracemalloc
 
 import numpy as np
@@ -13,6 +14,7 @@ from helpers import command, decibels, enhance, load, pair, python, read, si_sdr
 from matplotlib.image import imread
 
 from mixmax_sb import FrontEnd, InputError
+from mixmax_sb.enhancer import Enhancer
 
 
 def run(source, target, *options):
@@ -108,7 +110,13 @@ def test_it_turns_down_what_would_clip_and_says_so(tmp_path, caplog):
 @pytest.mark.parametrize("threads", [1, 2])
 def test_long_files_match_enhance_batch_in_constant_memory(tmp_path, monkeypatch, threads):
     monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
-    peaks = []
+    peaks, turn, enhance_span = [], threading.Lock(), Enhancer.enhance_span
+
+    def one_at_a_time(*arguments, **options):  # Else the peak depends on how the threads overlap.
+        with turn:
+            return enhance_span(*arguments, **options)
+
+    monkeypatch.setattr(Enhancer, "enhance_span", one_at_a_time)
     for seconds in 270, 800:
         source = write(tmp_path / "a.wav", np.resize(pair(10)[0], 16000 * seconds), subtype="FLOAT")
         tracemalloc.start()
