@@ -12,20 +12,30 @@ from speechbrain.utils.checkpoints import mark_as_transfer, register_checkpoint_
 
 from mixmax_sb.checkpoint import transfer_model
 from mixmax_sb.errors import InputError
-from mixmax_sb.kernels.arrays import BLOCK, Array, channels_of, like_recording, stack_columns
+from mixmax_sb.kernels.arrays import BLOCK, Array, like_recording, on_loops
 from mixmax_sb.kernels.cellwise import fusion
 from mixmax_sb.kernels.graphs import check_real_weights, recording
+from mixmax_sb.kernels.programs import EXAMPLE_FRAMES, Program
 from mixmax_sb.kernels.samples import keep_padding, without_offset
-from mixmax_sb.kernels.shifts import join
+from mixmax_sb.kernels.shifts import channels_of, join, stack_columns
 from mixmax_sb.kernels.spans import Grid, Span, map_in_graph, map_spans
 from mixmax_sb.limits import check_format, check_samples
-from mixmax_sb.stages import Adaptation, ChannelLinks, GainRule, Inference, Stft, UpperBand
-from mixmax_sb.stages.base import Change, Frames, Scene
+from mixmax_sb.stages import (
+    Adaptation,
+    ChannelLinks,
+    GainRule,
+    Inference,
+    Stft,
+    TrackedUpperBand,
+    UpperBand,
+)
+from mixmax_sb.stages.base import Change, Frames, Scene, Stage, may_replay
 from mixmax_sb.stages.gain import Strength
 from mixmax_sb.stages.timeline import Timeline
 
 SPAN_FRAMES = 4096
 """Frames enhanced at a time, context aside: about a minute."""
+_MAX_PROGRAMS = 32  # kept at once, each for one rate, number of channels and strength
 
 
 class Job(NamedTuple):
@@ -38,7 +48,7 @@ class Job(NamedTuple):
 
 
 @register_checkpoint_hooks
-class Enhancer(torch.nn.Module):
+class Enhancer(Stage):
     """Analysis, adaptation, inference, gain rule and synthesis.
 
     Each channel goes through them alone. ``ChannelLinks`` then ties those that hold one sound.
@@ -49,7 +59,7 @@ class Enhancer(torch.nn.Module):
         See ``mixmax_sb.stages``.
     max_attenuation : float
         The greatest attenuation in dB, where a call sets none.
-    upper_band : UpperBand, optional
+    upper_band : UpperBand or TrackedUpperBand, optional
         For audio above the model's rate. Without it, the top quarter of the model's band decides.
     fade : pair of float, optional
         Between these two estimated SNRs, in dB, the attenuation fades to nothing. None leaves it
@@ -74,7 +84,7 @@ class Enhancer(torch.nn.Module):
         inference: Inference,
         gain: GainRule,
         max_attenuation: float,
-        upper_band: UpperBand | None = None,
+        upper_band: UpperBand | TrackedUpperBand | None = None,
         fade: Sequence[float] | None = (25.0, 33.0),
         remove_offset: bool = False,
     ) -> None:
@@ -88,12 +98,12 @@ class Enhancer(torch.nn.Module):
 
     @property
     def parts(self) -> list[torch.nn.Module]:
-        """The stages between analysis and synthesis."""
-        stages = self.adaptation, self.inference, self.gain, self.upper_band, self.links
+        """The stages."""
+        stages = self.stft, self.adaptation, self.inference, self.gain, self.upper_band, self.links
         return [stage for stage in stages if stage is not None]
 
     @property
-    def context(self) -> float:
+    def context(self) -> float:  # type: ignore[override]
         """The seconds on either side of a frame that matter to it, as the stages state them."""
         return max(getattr(stage, "context", 0.0) for stage in self.parts)
 
@@ -186,12 +196,33 @@ class Enhancer(torch.nn.Module):
         """
         if job.strength.max_attenuation == 0:
             return samples
+        samples = np.require(samples, np.float32, ["C", "W"]) if on_loops(samples) else samples
+        centred: Any = without_offset(samples) if self.remove_offset else samples
+        if on_loops(samples) and (program := self._program(job, samples.shape[1])):
+            frames = self.stft.frame_count(len(samples), self.stft.hop(job.sample_rate))
+            return keep_padding(program(centred, centred, frames), samples)
+        return keep_padding(self._enhance(centred, centred, job), samples)
+
+    def _program(self, job: Job, channels: int) -> Program | None:
+        """Return the recorded loops of ``_enhance``, if the stages allow that."""
+        if job.noise is not None:
+            return None
+        edition, program = self.constants.get(key := (*job, channels), (None, None))
+        if edition is not Stage.edition:
+            if len(self.constants) >= _MAX_PROGRAMS:
+                self.constants.clear()
+            edition, length = Stage.edition, (EXAMPLE_FRAMES - 1) * self.stft.hop(job.sample_rate)
+            enhance = partial(self._enhance, job=job)
+            program = Program(enhance, (length, channels)) if may_replay(self) else None
+            self.constants[key] = edition, program
+        return program
+
+    def _enhance(self, samples: Any, base: Any, job: Job) -> Any:
         hop = self.stft.hop(job.sample_rate)
-        centred = without_offset(samples) if self.remove_offset else samples
-        spectra, channels = self.analyse(centred, hop)
+        spectra, channels = self.analyse(samples, hop)
         timelines = [Timeline(frames.not_silent, self.stft.frame_rate) for frames in channels]
         changes = self.changes(channels, timelines, job.strength, self.clip_frames(job, samples))
-        return keep_padding(self.synthesise(centred, spectra, changes, hop), samples)
+        return self.synthesise(base, spectra, changes, hop)
 
     def synthesise(
         self, base: Array, spectra: tuple, changes: Sequence[Change], hop: int, padded: bool = True

@@ -1,5 +1,7 @@
 """What CUDA and Apple's GPUs need, shown on the meta device, which stands in for both."""
 
+import copy
+
 import pytest
 import torch
 from helpers import load, noisy, untrained
@@ -33,6 +35,28 @@ class NoDoubles(TorchDispatchMode):
         return result
 
 
+class HostCopies(TorchDispatchMode):
+    """Counts the operations that take an array from the CPU to the device."""
+
+    count = 0
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **(kwargs or {}))
+        given = [x for x in tree_leaves(args) if isinstance(x, torch.Tensor)]
+        self.count += getattr(result, "is_meta", False) and any(x.is_cpu and x.ndim for x in given)
+        return result
+
+
+@pytest.mark.parametrize("rate", [16000, 48000])
+def test_only_the_first_call_copies_from_the_host(model, rate):
+    enhancer, counts = copy.deepcopy(model.enhancer), []
+    for length in 1000, 1500:
+        with HostCopies() as copies:
+            enhancer.enhance_span(torch.empty(2, length, 2, device="meta"), model.job(rate))
+        counts.append(copies.count)
+    assert counts[0] > 0 == counts[1]
+
+
 class GruWeights(TorchFunctionMode):
     def __init__(self):
         super().__init__()
@@ -44,7 +68,7 @@ class GruWeights(TorchFunctionMode):
         return function(*args, **(kwargs or {}))
 
 
-@pytest.mark.parametrize("make", [lambda: load(estimator="multidim"), untrained])
+@pytest.mark.parametrize("make", [lambda: load("gmm", estimator="multidim"), untrained])
 def test_the_stages_need_no_float64_and_give_cudnn_one_buffer(make):
     enhancer, samples = make().enhancer, torch.empty(2, 1000, 1, device="meta")
     with NoDoubles(), GruWeights() as grus:

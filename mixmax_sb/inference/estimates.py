@@ -8,8 +8,7 @@ import torch
 
 from mixmax_sb.enhancer import Enhancer, Job
 from mixmax_sb.errors import InputError
-from mixmax_sb.kernels.arrays import broadcast
-from mixmax_sb.kernels.cellwise import cellwise
+from mixmax_sb.kernels.cellwise import broadcast, cellwise
 from mixmax_sb.limits import check_format, check_samples
 from mixmax_sb.maths.bands import LOG_BIAS
 from mixmax_sb.maths.primitives import Value, exp, formula

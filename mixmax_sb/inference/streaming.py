@@ -1,7 +1,6 @@
 """The same stages, chunk by chunk, with statistics from the past alone."""
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,12 +10,10 @@ from mixmax_sb.enhancer import Enhancer, Job
 from mixmax_sb.errors import InputError
 from mixmax_sb.inference.batches import as_batch
 from mixmax_sb.kernels.memory import MAX_CHUNK_FRAMES, Memory
-from mixmax_sb.kernels.tape import Tape
+from mixmax_sb.kernels.programs import EXAMPLE_FRAMES, Program
 from mixmax_sb.limits import check_format, check_samples
-from mixmax_sb.stages.base import Change, Frames, may_replay
+from mixmax_sb.stages.base import may_replay
 from mixmax_sb.stages.timeline import MAX_SECONDS, CausalTimeline, window_rows
-
-_TAPED_FRAMES = 4  # For more at a time, the Python between the loops costs little.
 
 
 class Stream:
@@ -41,35 +38,30 @@ class Stream:
         self.clips = enhancer.clip_frames(job, self.waiting)
         longest = window_rows(MAX_SECONDS, self.stft.frame_rate)
         self.memories = [Memory(longest) for _ in range(channels)]
-        self.taped_frames = _TAPED_FRAMES if may_replay(enhancer) else 0
-        self.tapes: dict[int, Tape] = {}
+        self.replays = may_replay(enhancer)
+        self._program: Program | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "tapes": {}}
+        return {**vars(self), "_program": None}
 
-    def _compute(self, channels: Sequence[Frames]) -> Sequence[Change]:
-        timelines = [
-            CausalTimeline(frames.not_silent, self.stft.frame_rate, memory)
-            for frames, memory in zip(channels, self.memories, strict=True)
-        ]
-        return self.enhancer.changes(channels, timelines, self.job.strength, self.clips)
-
-    def _changes(self, channels: tuple[Frames, ...]) -> Sequence[Change]:
+    def _enhance(self, samples: np.ndarray, base: np.ndarray) -> Any:
+        enhancer, timelines = self.enhancer, []
+        spectra, channels = enhancer.analyse(samples, self.hop, padded=False)
         for frames, memory in zip(channels, self.memories, strict=True):
             memory.advance(frames.not_silent)
-        if tape := self.tapes.get(count := len(channels[0].not_silent)):
-            return tape.replay(channels)
-        if count > self.taped_frames:
-            return self._compute(channels)
-        self.tapes[count] = Tape(self._compute, channels)
-        return self.tapes[count].result
+            timelines.append(CausalTimeline(frames.not_silent, self.stft.frame_rate, memory))
+        changes = enhancer.changes(channels, timelines, self.job.strength, self.clips)
+        return enhancer.synthesise(base, spectra, changes, self.hop, padded=False)
 
     def _run(self, samples: np.ndarray) -> np.ndarray:
         """Enhance the whole frames of ``samples``, and return all their hops but the last."""
-        enhancer, hop = self.enhancer, self.hop
-        spectra, channels = enhancer.analyse(samples, hop, padded=False)
-        base = np.concatenate([self.overlap, samples[hop:]])
-        out: Any = enhancer.synthesise(base, spectra, self._changes(channels), hop, padded=False)
+        hop, base = self.hop, np.concatenate([self.overlap, samples[self.hop :]])
+        if self.replays and not self._program:
+            self._program = Program(self._enhance, ((EXAMPLE_FRAMES + 1) * hop, base.shape[1]))
+        if self._program:
+            out = self._program(samples, base, len(samples) // hop - 1)
+        else:
+            out = self._enhance(samples, base)
         self.overlap = out[-hop:]
         return out[:-hop]
 

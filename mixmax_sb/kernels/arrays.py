@@ -1,6 +1,6 @@
 """The types that formulas and stages compute with, and the plainest operations on them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -84,34 +84,15 @@ def like_recording(samples: np.ndarray, like: Buffer) -> Array:
     return samples if on_loops(like) else torch.from_numpy(samples).to(like)[None]
 
 
-def _library(x: Buffer) -> Any:
-    return np if on_loops(x) else torch
-
-
-def full_like(x: Array, value: float) -> Array:
+def full_like(x: Buffer, value: float) -> Array:
     """Return an array of the shape and kind of ``x`` that holds one value."""
-    return _library(x).full_like(x, value)
-
-
-def stack_columns(columns: Sequence[Array]) -> Array:
-    """Join arrays along a new last axis."""
-    return _library(columns[0]).stack(columns, -1) if len(columns) > 1 else columns[0][..., None]
-
-
-def channels_of(samples: Buffer) -> list[Array]:
-    """Return each channel of ``[..., samples, channels]``."""
-    return [samples[..., index] for index in range(samples.shape[-1])]
+    return np.full_like(x, value) if on_loops(x) else torch.full_like(x, value)
 
 
 def hold(x: Buffer, frames: int) -> Buffer:
-    """Repeat each row of block statistics for the frames of its block."""
+    """Repeat each row of a tensor of block statistics for the frames of its block."""
     if getattr(x, "ndim", 0) < 2 or x.shape[-2] in (1, frames):
         return x
-    if not on_loops(x) and recording():
+    if recording():
         return x.index_select(-2, torch.arange(frames, device=x.device) // BLOCK)
-    return (x.repeat if on_loops(x) else x.repeat_interleave)(BLOCK, -2)[..., :frames, :]
-
-
-def broadcast(x: Array, like: Array) -> Array:
-    """Give ``x``, which has a row for each frame or block or one for all, the shape of ``like``."""
-    return full_like(like, 1) * hold(x, like.shape[-2])
+    return x.repeat_interleave(BLOCK, -2)[..., :frames, :]

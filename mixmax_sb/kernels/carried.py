@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from mixmax_sb.kernels.arrays import Buffer
-from mixmax_sb.kernels.sliding import LOWEST
+from mixmax_sb.kernels.sliding import LOWEST, likeness
 
 
 class Carried:
@@ -79,18 +79,25 @@ class TensorMemory:
             self._weights[width] = self._window(self._weight, width, f"{width} weights")
         return self._weights[width]
 
-    def _shares(self, taps: np.ndarray) -> torch.Tensor:
-        return self._recent_weights(len(taps)).reshape(1, 1, -1) * torch.as_tensor(taps)
+    def _shares(self, taps: np.ndarray, keys: Buffer) -> Buffer:
+        shares = self._recent_weights(len(taps)).reshape(1, 1, -1) * torch.as_tensor(taps)
+        return (
+            shares if keys is None else shares * likeness(keys[..., -len(taps) :], keys[..., -1:])
+        )
 
-    def mean(self, x: Buffer, taps: np.ndarray, name: str) -> Buffer:
+    def keys(self, x: Buffer, width: int, name: str) -> Buffer:
+        """Keep ``sliding_mean``'s keys for windows up to that width, and return them for these."""
+        return self._window(x, width, name).reshape(1, 1, -1)
+
+    def mean(self, x: Buffer, taps: np.ndarray, name: str, keys: Buffer = None) -> Buffer:
         """Return the mean under ``taps`` that end at the frame."""
-        shares = self._shares(taps)
+        shares = self._shares(taps, keys)
         total = shares.sum(2, keepdim=True)
         return torch.where(total > 0, shares @ self._window(x, len(taps), name) / total, x)
 
-    def weight(self, taps: np.ndarray) -> Buffer:
+    def weight(self, taps: np.ndarray, keys: Buffer = None) -> Buffer:
         """Return the total weight of such a mean."""
-        return self._shares(taps).sum(2, keepdim=True)
+        return self._shares(taps, keys).sum(2, keepdim=True)
 
     def minimum(self, x: Buffer, width: int, name: str) -> Buffer:
         """Return the minimum of the ``width`` rows that end at the frame."""

@@ -6,12 +6,11 @@ from contextvars import ContextVar
 from functools import cache, partial
 from typing import Any, TypeAlias, overload
 
-import numpy as np
 import torch
 
 from mixmax_sb.kernels.arrays import Array, Buffer, Value, hold, on_loops
 from mixmax_sb.kernels.graphs import recording
-from mixmax_sb.kernels.tape import run
+from mixmax_sb.kernels.programs import empty, run_rows
 from mixmax_sb.kernels.templates import cellwise_loop, log_likelihood_loop, mixture_loop
 
 Formula: TypeAlias = Callable[..., Any]
@@ -58,9 +57,9 @@ def _on_tensors(formula: Formula, pick: tuple[int, ...]) -> Formula:
 def picked(formula: Formula, pick: tuple[int, ...], first: Buffer, *others: Value) -> list[Array]:
     """Return some of the results that ``cellwise`` would. The loops never compute the rest."""
     if on_loops(first):
-        loop, count = cellwise_loop(formula, pick)
-        outputs: list[Array] = [np.empty(first.shape, np.float32) for _ in range(count)]
-        run(loop, first, *others, *outputs)
+        loop, count = cellwise_loop(formula, pick, 1 + len(others))
+        outputs: list[Array] = [empty(*first.shape) for _ in range(count)]
+        run_rows(loop, first, *others, *outputs)
         return outputs
     held = [hold(other, first.shape[-2]) for other in others]
     return fused(_on_tensors(formula, pick))(first, *held)
@@ -76,7 +75,7 @@ def cellwise(formula: Formula, first: Array, *others: Value) -> Array | list[Arr
     Arguments
     ---------
     formula : callable
-        Made with ``@formula``. It returns one value, or is annotated to return a ``tuple[...]``.
+        Made with ``@formula``. It returns one value, or a tuple.
     first : Array
         ``[..., frames, bins]``.
     others : Array or float
@@ -92,18 +91,36 @@ def cellwise(formula: Formula, first: Array, *others: Value) -> Array | list[Arr
     return results if len(results) > 1 else results[0]
 
 
+def _second(_first: Value, second: Value) -> Value:
+    return second
+
+
+def broadcast(x: Value, like: Buffer) -> Array:
+    """Give ``x`` the shape of ``like``: a number, or a row for each frame, block or all."""
+    if on_loops(like):
+        return cellwise(_second, like, x)
+    return torch.ones_like(like) * hold(x, like.shape[-2])
+
+
 def summed_log_density(
-    formula: Formula, y: Buffer, speech: Buffer, noise: Buffer, weights: Buffer
+    formula: Formula,
+    y: Buffer,
+    speech: Buffer,
+    noise: Buffer,
+    weights: Buffer,
+    cheaper: Formula | None = None,
 ) -> Array:
     """Sum an estimator's weighted log density over the bins, for every component.
 
     ``y`` is ``[..., frames, bins]``, and ``speech`` the ``[components, bins]`` means and
     deviations. The noise's mean and deviation and the weights broadcast against ``y``.
-    The result is ``[..., frames, components]``.
+    The result is ``[..., frames, components]``. Where a ``cheaper`` formula shows that a component
+    has no chance, the loops keep that one's sum.
     """
     if on_loops(y):
-        totals = np.empty((len(y), len(speech[0])), np.float32)
-        run(log_likelihood_loop(formula), y, *speech, *noise, weights, totals)
+        rough = [summed_log_density(cheaper, y, speech, noise, weights)] if cheaper else []
+        loop, totals = log_likelihood_loop(formula, bool(rough)), empty(len(y), len(speech[0]))
+        run_rows(loop, y, *speech, *noise, weights, *rough, totals)
         return totals
     weights = hold(weights, y.shape[-2]).unsqueeze(-2)
     parts = _by_component(formula, (0,), y, speech, noise)
@@ -120,8 +137,8 @@ def mixture_moments(
 ) -> list[Array]:
     """Return an estimator's picked moments, averaged under ``[..., frames, components]``."""
     if on_loops(y):
-        totals: list[Buffer] = [np.empty_like(y) for _ in pick]
-        run(mixture_loop(formula, pick), y, *speech, *noise, posterior, *totals)
+        totals: list[Buffer] = [empty(*y.shape) for _ in pick]
+        run_rows(mixture_loop(formula, pick), y, *speech, *noise, posterior, *totals)
         return totals
     totals = [torch.zeros_like(y) for _ in pick]
     for group, moments in _by_component(formula, pick, y, speech, noise):

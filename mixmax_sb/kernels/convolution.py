@@ -1,7 +1,7 @@
 """Convolutions over time and frequency, on stacks of ``[..., frames, bins]`` planes.
 
-In torch a stack is ``[batch, frames, bins, planes]``. For the loops it is ``[1 + frames, planes,
-bins + 2]``: the frame before comes first, and each row has a zero at both ends.
+In torch a stack is ``[batch, frames, bins, planes]``. The loop takes each frame through all the
+layers in turn, and keeps only the last three frames of each.
 """
 
 from collections.abc import Sequence
@@ -14,15 +14,15 @@ from torch.nn import functional
 from mixmax_sb.kernels import lanes
 from mixmax_sb.kernels.arrays import Array, Buffer, on_loops
 from mixmax_sb.kernels.carried import Carried
-from mixmax_sb.kernels.compiling import compiled
+from mixmax_sb.kernels.compiling import inlined
 from mixmax_sb.kernels.graphs import recording
+from mixmax_sb.kernels.loops import Loop
 from mixmax_sb.kernels.operations import maximum, multiply_add
-from mixmax_sb.kernels.shifts import copy_cells
-from mixmax_sb.kernels.tape import run
+from mixmax_sb.kernels.programs import empty, run
 
 GROUP = 4
 """The loop makes this many planes at a time, so a layer's outputs are a multiple of it."""
-_TILE = 128  # frames that the loops take at a time, so that they stay in the cache
+_RING = 3  # frames
 _CPU_GROUP = 2  # recordings that torch takes at a time on a CPU, so that they stay in the cache
 
 
@@ -35,102 +35,124 @@ class Layer(NamedTuple):
     """``[outputs, bins]``."""
     hidden: bool
     """Whether it is rectified, and then added to its input if that has as many planes."""
+    shape: tuple[int, ...] = ()
+    """For the loop: the shape that the weights had."""
+
+    def packed(self) -> "Layer":
+        """Lay the tensors out in the order in which the loop reads them."""
+        weights, bias = (torch.as_tensor(x).float() for x in (self.weights, self.bias))
+        groups = weights.unflatten(0, (-1, GROUP)).permute(0, 3, 4, 2, 1).flatten(1)
+        arrays = (x.contiguous().numpy(force=True) for x in (groups, bias))
+        return Layer(next(arrays), next(arrays), self.hidden, tuple(weights.shape))
 
 
-@compiled
-def _convolve(
-    stack: Buffer,
-    weights: Buffer,
-    bias: Buffer,
-    hidden: bool,
-    mask: Buffer,
-    ahead: bool,
-    out: Buffer,
+def _row_width(bins: int) -> int:
+    """A row of the loop has a zero before its bins, and zeros to the end of its last lanes."""
+    return -(-bins // lanes.WIDE) * lanes.WIDE + lanes.NARROW
+
+
+@inlined
+def _convolve_row(
+    rings: Buffer, layer: int, t: int, shape: Buffer, weights: Buffer, bias: Buffer, ahead: bool
 ) -> None:
-    (outputs, inputs, times, taps), frames, width = weights.shape, len(mask), stack.shape[1]
-    flat, zero = weights.reshape(-1), lanes.wide(0.0)
-    # Unsigned, so that numba does not look for negative indices.
-    next_input, next_output = np.uint64(times * taps), np.uint64(inputs * times * taps)
-    for t in range(frames):
-        reach = times if times == 1 or (ahead and t + 1 < frames) else 2
-        for f in range(0, width - 2, lanes.WIDE):
-            for o in range(0, outputs, GROUP):
-                a, b = lanes.load(bias, o, f, zero), lanes.load(bias, o + 1, f, zero)
-                c, d = lanes.load(bias, o + 2, f, zero), lanes.load(bias, o + 3, f, zero)
-                for step in range(reach):
-                    row = (t + 1 + step - times // 2) * inputs
-                    for tap in range(taps):
-                        column = f + 1 + tap - taps // 2
-                        k = np.uint64(o) * next_output + np.uint64(step * taps + tap)
-                        for i in range(inputs):
-                            cell = lanes.load(stack, row + i, column, zero)
-                            a = multiply_add(flat[k], cell, a)
-                            b = multiply_add(flat[k + next_output], cell, b)
-                            c = multiply_add(flat[k + np.uint64(2) * next_output], cell, c)
-                            d = multiply_add(flat[k + np.uint64(3) * next_output], cell, d)
-                            k += next_input
-                row = (t + 1) * outputs + o
-                if hidden:
-                    a, b, c, d = maximum(a, 0.0), maximum(b, 0.0), maximum(c, 0.0), maximum(d, 0.0)
+    """Make frame ``t`` of the next layer's input from the last three frames of this one's."""
+    outputs, inputs, times, taps, hidden = shape[0], shape[1], shape[2], shape[3], shape[4]
+    width, bins, zero = rings.shape[3], bias.shape[1], lanes.wide(0.0)
+    own, out = rings[layer, t % _RING], rings[layer + 1, t % _RING]
+    for f in range(0, bins, lanes.WIDE):
+        for o in range(0, outputs, GROUP):
+            a, b = lanes.load(bias, o, f, zero), lanes.load(bias, o + 1, f, zero)
+            c, d = lanes.load(bias, o + 2, f, zero), lanes.load(bias, o + 3, f, zero)
+            group, k = np.uint64(o // GROUP), np.uint64(0)  # unsigned: no test for negative indices
+            for step in range(times if ahead else min(times, 2)):
+                frame = (layer * _RING + (t + step - times // 2) % _RING) * rings.shape[2]
+                for tap in range(taps):
+                    place = frame * width + f + 1 + tap - taps // 2
+                    for _ in range(inputs):
+                        cells = lanes.read(rings, place, zero)
+                        a = multiply_add(weights[group, k], cells, a)
+                        b = multiply_add(weights[group, k + np.uint64(1)], cells, b)
+                        c = multiply_add(weights[group, k + np.uint64(2)], cells, c)
+                        d = multiply_add(weights[group, k + np.uint64(3)], cells, d)
+                        place, k = place + width, k + np.uint64(GROUP)
+            sums = a, b, c, d
+            for i in range(GROUP):
+                place, cells = (o + i) * width + f + 1, maximum(sums[i], 0.0) if hidden else sums[i]
                 if hidden and inputs == outputs:
-                    a += lanes.load(stack, row, f + 1, zero)
-                    b += lanes.load(stack, row + 1, f + 1, zero)
-                    c += lanes.load(stack, row + 2, f + 1, zero)
-                    d += lanes.load(stack, row + 3, f + 1, zero)
-                lanes.store(out, row, f + 1, mask[t, 0] * a)
-                lanes.store(out, row + 1, f + 1, mask[t, 0] * b)
-                lanes.store(out, row + 2, f + 1, mask[t, 0] * c)
-                lanes.store(out, row + 3, f + 1, mask[t, 0] * d)
-        for row in range((t + 1) * outputs, (t + 2) * outputs):
-            out[row, 0] = out[row, width - 1] = 0.0
+                    cells += lanes.read(own, place, zero)
+                lanes.write(out, place, cells)
+    for o in range(outputs):
+        out[o, bins + 1] = 0.0
 
 
-def _tile_by_loops(
-    planes: Buffer, layers: Sequence[Layer], mask: Buffer, states: Buffer, look_ahead: bool
-) -> np.ndarray:
-    frames, width = len(mask), planes[0].shape[1] + 2
-    stack = np.zeros((1 + frames, len(planes) * width), np.float32)
-    for index, plane in enumerate(planes):
-        run(copy_cells, plane, -1, -1 - index * width, stack)
-    for (weights, bias, hidden), state in zip(layers, states, strict=True):
-        if weights.shape[2] > 1:
-            run(copy_cells, state, 0, 0, stack)
-            run(copy_cells, stack, frames, 0, state)
-        rows, stack = (
-            stack.reshape(-1, width),
-            np.empty((1 + frames, len(weights) * width), np.float32),
-        )
-        run(_convolve, rows, weights, bias, hidden, mask, look_ahead, stack.reshape(-1, width))
-    return stack[1:]
+@Loop
+def _convolve(
+    planes: Buffer,
+    shapes: Buffer,
+    weights: Buffer,
+    biases: Buffer,
+    mask: Buffer,
+    states: Buffer,
+    ahead: bool,
+    outputs: Buffer,
+) -> None:
+    (frames, bins), layers, zero = planes[0].shape, len(shapes), lanes.wide(0.0)
+    width, most, delay = states[0].shape[1] // len(planes), len(planes), 0
+    for layer in range(layers):
+        most, delay = max(most, shapes[layer, 0]), delay + shapes[layer, 2] // 2 * ahead
+    rings = np.zeros((layers + 1, _RING, most, width), np.float32)
+    for layer in range(layers):
+        for place in range(0, states[layer].shape[1] if shapes[layer, 2] > 1 else 0, lanes.NARROW):
+            kept = lanes.read(states[layer], place, lanes.narrow(0.0))
+            lanes.write(rings[layer, _RING - 1], place, kept)
+    for newest in range(frames + delay):
+        for i in range(len(planes)):
+            for f in range(0, bins, lanes.WIDE):
+                cells = lanes.load(planes[i], newest, f, zero) if newest < frames else zero
+                lanes.write(rings[0, newest % _RING], i * width + f + 1, cells)
+            rings[0, newest % _RING, i, bins + 1] = 0.0
+        t = newest
+        for layer in range(layers):
+            t -= shapes[layer, 2] // 2 * ahead
+            if 0 <= t < frames and mask[t, 0]:
+                _convolve_row(rings, layer, t, shapes[layer], weights[layer], biases[layer], ahead)
+            elif t >= 0:
+                for place in range(0, most * width, lanes.NARROW):
+                    lanes.write(rings[layer + 1, t % _RING], place, lanes.narrow(0.0))
+        for i in range(len(outputs) if t >= 0 else 0):
+            for f in range(0, bins, lanes.WIDE):
+                cells = lanes.read(rings[layers, t % _RING], i * width + f + 1, zero)
+                lanes.store(outputs[i], t, f, cells)
+    for layer in range(layers):
+        for place in range(0, states[layer].shape[1] if shapes[layer, 2] > 1 else 0, lanes.NARROW):
+            kept = lanes.read(rings[layer, (frames - 1) % _RING], place, lanes.narrow(0.0))
+            lanes.write(states[layer], place, kept)
 
 
 def _by_loops(
     planes: Buffer, layers: Sequence[Layer], mask: Buffer, states: Buffer, look_ahead: bool
 ) -> list[Array]:
-    frames, bins = planes[0].shape
-    outputs = np.empty((len(layers[-1].weights), frames, bins), np.float32)
-    margin = sum(layer.weights.shape[2] // 2 for layer in layers)
-    for start in range(0, frames, _TILE):
-        rows = slice(max(start - margin, 0), start + _TILE + margin)
-        tile = _tile_by_loops([x[rows] for x in planes], layers, mask[rows], states, look_ahead)
-        for index, plane in enumerate(outputs[:, start : start + _TILE]):
-            run(copy_cells, tile, start - rows.start, 1 + index * (bins + 2), plane)
+    shapes = np.array([[*layer.shape, layer.hidden] for layer in layers], np.int64)
+    weights, biases = tuple(x.weights for x in layers), tuple(x.bias for x in layers)
+    outputs = tuple(empty(*planes[0].shape) for _ in range(layers[-1].shape[0]))
+    run(_convolve, tuple(planes), shapes, weights, biases, mask, tuple(states), look_ahead, outputs)
     return list(outputs)
 
 
 def _by_torch(planes: Buffer, layers: Buffer, mask: Buffer, look_ahead: bool) -> torch.Tensor:
     shape = planes[0].shape  # torch transposes matrices faster than it permutes more axes.
-    x = torch.stack(planes).flatten(1).T.contiguous().view(*shape, -1)
-    for weights, bias, hidden in layers:
+    x = torch.stack(planes).flatten(1).T.contiguous().view(*shape, -1).permute(0, 3, 1, 2)
+    gaps = not (mask.is_cpu and mask.all())  # On another device, to look would be to wait.
+    for weights, bias, hidden, _ in layers:
         times, taps = weights.shape[2:]
         if times > 1 and not look_ahead:
             weights = functional.pad(weights[:, :, :-1], (0, 0, 0, 1))
-        y = functional.conv2d(x.permute(0, 3, 1, 2), weights, padding=(times // 2, taps // 2))
-        y = y.permute(0, 2, 3, 1) + bias.T.contiguous()
+        y = functional.conv2d(x, weights, padding=(times // 2, taps // 2))
+        y = y.add_(bias.T.contiguous().T[:, None])
         if hidden:
-            y = y.relu() + x if x.shape == y.shape else y.relu()
-        x = mask[..., None] * y
-    return x.flatten(0, 2).T.contiguous().view(-1, *shape)
+            y = y.relu_() + x if x.shape == y.shape else y.relu_()
+        x = y * mask[:, None] if gaps else y
+    return x.permute(0, 2, 3, 1).flatten(0, 2).T.contiguous().view(-1, *shape)
 
 
 def _in_graph(
@@ -138,7 +160,7 @@ def _in_graph(
 ) -> list[Array]:
     """The same with the planes before the frames, which is the only layout that ONNX has."""
     x = torch.stack(planes, 1)
-    for (weights, bias, hidden), state in zip(layers, states, strict=True):
+    for (weights, bias, hidden, _), state in zip(layers, states, strict=True):
         outputs, inputs, times, taps = map(int, weights.shape)
         rows, reach = x, times // 2
         if times > 1 and not look_ahead:
@@ -153,7 +175,7 @@ def _in_graph(
 
 def state_size(layer: Layer) -> int:
     """Return the size of what a layer keeps of the frame before."""
-    return layer.weights.shape[1] * (layer.bias.shape[1] + 2)
+    return (layer.shape or layer.weights.shape)[1] * _row_width(layer.bias.shape[1])
 
 
 def convolve(

@@ -14,7 +14,10 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, codegen, config
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.core.typing import templates
+from numba.extending import intrinsic, lower_builtin, models, register_model
+
+from mixmax_sb.kernels.symbols import trace
 
 # Empty, and not None, where numba is told to compile for a generic CPU.
 _FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
@@ -62,30 +65,6 @@ def _call(builder: Any, name: str, result: ir.Type, *values: ir.Value, **flags: 
     return builder.call(function, values, **flags)
 
 
-def define(function: Any, arity: int, emit: Emit, numbers: bool = True) -> None:
-    """Have numba compile ``function`` by ``emit(builder, *values)``, register by register.
-
-    Without ``numbers``, calls on plain numbers keep numba's own meaning.
-    """
-
-    def result(*kinds: Any) -> Any:
-        if not all(isinstance(kind, Lanes | types.Number | types.Boolean) for kind in kinds):
-            return None
-        return next((k for k in kinds if isinstance(k, Lanes)), types.float32 if numbers else None)
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
-        pairs, kind = zip(values, signature.args, strict=True), signature.return_type
-        parts = zip(*(_registers(context, builder, *pair, kind) for pair in pairs), strict=True)
-        results = [emit(builder, *operands) for operands in parts]
-        return cgutils.pack_array(builder, results) if isinstance(kind, Lanes) else results[0]
-
-    typers = [lambda a: result(a), lambda a, b: result(a, b), lambda a, b, c: result(a, b, c)]
-    type_callable(function)(lambda _: typers[arity - 1])
-    mixes = [mix for mix in product((Lanes, types.Number), repeat=arity) if Lanes in mix]
-    for pattern in [(types.Any,) * arity] if numbers else mixes:
-        lower_builtin(function, *pattern)(lower)
-
-
 def _arithmetic(name: str) -> Emit:
     return lambda builder, *values: getattr(builder, name)(*values, flags=_FAST)
 
@@ -95,22 +74,13 @@ def _comparison(sign: str) -> Emit:
     return lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(sign, a, b), a.type)
 
 
-for _name, _step in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
-    define(getattr(operator, _name), 2, _arithmetic(_step), numbers=False)
-    define(getattr(operator, f"i{_name}"), 2, _arithmetic(_step), numbers=False)
-for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}.items():
-    define(getattr(operator, _name), 2, _comparison(_sign), numbers=False)
-define(operator.neg, 1, _arithmetic("fneg"), numbers=False)
-
-
-def select(builder: Any, condition: ir.Value, chosen: ir.Value, otherwise: ir.Value) -> ir.Value:
-    """For ``define``: choose by the result of a comparison."""
+def _select(builder: Any, condition: ir.Value, chosen: ir.Value, otherwise: ir.Value) -> ir.Value:
     truth = builder.fcmp_ordered("!=", condition, condition.type(None))
     return builder.select(truth, chosen, otherwise, flags=_FAST)
 
 
-def llvm(name: str, exact: bool = False) -> Emit:
-    """For ``define``: LLVM's function of that name. An ``exact`` one is never reordered."""
+def _llvm(name: str, exact: bool = False) -> Emit:
+    """LLVM's function of that name. An ``exact`` one is never reordered."""
 
     def emit(builder: Any, *values: ir.Value) -> ir.Value:
         suffix = "f32" if (kind := values[0].type) == _FLOAT else f"v{NARROW}f32"
@@ -119,22 +89,94 @@ def llvm(name: str, exact: bool = False) -> Emit:
     return emit
 
 
+def _root(builder: Any, x: ir.Value) -> ir.Value:
+    """LLVM would turn a product of roots into the root of a product, which can overflow."""
+    return _llvm("arithmetic.fence", exact=True)(builder, _llvm("sqrt")(builder, x))
+
+
 def _integers(like: ir.Value) -> ir.Type:
     return _INT if like.type == _FLOAT else ir.VectorType(_INT, NARROW)
 
 
-def power_of_two(builder: Any, whole: ir.Value) -> ir.Value:
-    """For ``define``: 2 to a whole number from -126 to 127, made in the exponent's bits."""
+def _power_of_two(builder: Any, whole: ir.Value) -> ir.Value:
+    """2 to a whole number from -126 to 127, made in the exponent's bits."""
     ints = _integers(whole)
     exponent = builder.add(builder.fptosi(whole, ints), ints(127))
     return builder.bitcast(builder.shl(exponent, ints(23)), whole.type)
 
 
-def nearest_octave(builder: Any, x: ir.Value) -> ir.Value:
-    """For ``define``: the whole number nearest to log2(x), read from the exponent's bits."""
+def _nearest_octave(builder: Any, x: ir.Value) -> ir.Value:
+    """The whole number nearest to log2(x), read from the exponent's bits."""
     ints = _integers(x)
     above_root_half = builder.sub(builder.bitcast(x, ints), ints(0x3F3504F3))
     return builder.sitofp(builder.ashr(above_root_half, ints(23)), x.type)
+
+
+_OPERATORS = {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}
+_COMPARISONS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+_INSTRUCTIONS: dict[str, Emit] = {
+    **{name: _arithmetic(own) for name, own in {**_OPERATORS, "neg": "fneg"}.items()},
+    **{name: _comparison(sign) for name, sign in _COMPARISONS.items()},
+    "where": _select,
+    "maximum": _llvm("maxnum"),
+    "minimum": _llvm("minnum"),
+    "sqrt": _root,
+    "multiply_add": _llvm("fmuladd", exact=True),
+    "round": _llvm("rint"),
+    "power_of_two": _power_of_two,
+    "nearest_octave": _nearest_octave,
+}
+
+
+def define(function: Any, operands: int = 0) -> None:
+    """Let a loop call a formula: its steps become instructions, register by register.
+
+    For an operator, give its ``operands``. On plain numbers it then keeps numba's own meaning.
+    """
+
+    class Typing(templates.AbstractTemplate):
+        key = function
+
+        def generic(self, kinds: Any, _keywords: Any) -> Any:
+            if not all(isinstance(kind, Lanes | types.Number | types.Boolean) for kind in kinds):
+                return None
+            kind = next((own for own in kinds if isinstance(own, Lanes)), types.float32)
+            if operands and not isinstance(kind, Lanes):
+                return None
+            _, results, single = trace(function, len(kinds))
+            return (kind if single else types.UniTuple(kind, len(results)))(*kinds)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+        steps, results, single = trace(function, len(values))
+        kind = signature.return_type if single else signature.return_type.dtype
+        pairs = enumerate(zip(values, signature.args, strict=True))
+        known = {index: _registers(context, builder, *pair, kind) for index, pair in pairs}
+
+        def registers(operand: float) -> list[Any]:
+            if isinstance(operand, int):
+                return known[operand]
+            if isinstance(kind, Lanes):
+                return [_REGISTER([operand] * NARROW)] * kind.registers
+            return [_FLOAT(operand)]
+
+        for index, (name, own) in steps.items():
+            parts = zip(*map(registers, own), strict=True)
+            known[index] = [_INSTRUCTIONS[name](builder, *part) for part in parts]
+        packed = [
+            cgutils.pack_array(builder, own) if isinstance(kind, Lanes) else own[0]
+            for own in map(registers, results)
+        ]
+        return packed[0] if single else cgutils.pack_array(builder, packed)
+
+    templates.infer_global(function, types.Function(Typing))
+    mixes = [mix for mix in product((Lanes, types.Number), repeat=operands) if Lanes in mix]
+    for pattern in mixes or [(types.VarArg(types.Any),)]:
+        lower_builtin(function, *pattern)(lower)
+
+
+for _name in *_OPERATORS, *(f"i{name}" for name in _OPERATORS), *_COMPARISONS:
+    define(getattr(operator, _name), 2)
+define(operator.neg, 1)
 
 
 def _filler(kind: Lanes) -> Any:
@@ -146,7 +188,8 @@ def _filler(kind: Lanes) -> Any:
     return intrinsic(lambda _context, number: (kind(number), generate))
 
 
-narrow, wide = _filler(Lanes(1)), _filler(Lanes(WIDE // NARROW))
+FILLERS = {NARROW * count: _filler(Lanes(count)) for count in range(1, WIDE // NARROW + 1)}
+narrow, wide = FILLERS[NARROW], FILLERS[WIDE]
 """In a loop: lanes that all hold one number."""
 
 
@@ -226,6 +269,65 @@ def store(_context: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
                     _call(builder, _MASKED_STORE, ir.VoidType(), own, at, _INT(4), mask)
 
     return (types.void(array, row, column, lanes), generate) if _is_floats(array) else None
+
+
+def _pointers(context: Any, builder: Any, signature: Any, values: Any, count: int) -> list[Any]:
+    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    place = context.cast(builder, values[1], signature.args[1], types.intp)
+    first = builder.bitcast(builder.gep(data, [place]), _REGISTER.as_pointer())
+    return [builder.gep(first, [_INT(i)]) for i in range(count)]
+
+
+@intrinsic
+def read(_context: Any, array: Any, place: Any, like: Any) -> Any:
+    """In a loop: as many values as ``like`` has, from a flat index on. They must all exist."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> ir.Value:
+        pointers = _pointers(context, builder, signature, values, like.registers)
+        return cgutils.pack_array(builder, [builder.load(at, align=4) for at in pointers])
+
+    return (like(array, place, like), generate) if _is_floats(array) else None
+
+
+@intrinsic
+def write(_context: Any, array: Any, place: Any, lanes: Any) -> Any:
+    """In a loop: the counterpart of ``read``."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        pointers = _pointers(context, builder, signature, values, lanes.registers)
+        for at, own in zip(pointers, cgutils.unpack_tuple(builder, values[2]), strict=True):
+            builder.store(own, at, align=4)
+
+    return (types.void(array, place, lanes), generate) if _is_floats(array) else None
+
+
+@intrinsic
+def transpose(_context: Any, array: Any, place: Any, step: Any, out: Any, at: Any, by: Any) -> Any:
+    """In a loop: transpose a square of ``NARROW`` rows, each ``step`` after the one before.
+
+    It goes into ``out`` from ``at`` on, with rows ``by`` apart. Both squares must exist.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def rows(first: int) -> list[Any]:
+            data = context.make_array(signature.args[first])(context, builder, values[first]).data
+            start, apart = values[first + 1 : first + 3]
+            places = (builder.add(start, builder.mul(apart, apart.type(i))) for i in range(NARROW))
+            return [builder.bitcast(builder.gep(data, [i]), _REGISTER.as_pointer()) for i in places]
+
+        square = [builder.load(row, align=4) for row in rows(0)]
+        for size in (1 << bit for bit in range(NARROW.bit_length() - 1)):
+            # Swap the two off-diagonal parts of every block of twice this size.
+            low = [i + (NARROW - size) * bool(i & size) for i in range(NARROW)]
+            picks = [ir.VectorType(_INT, NARROW)([i + n for i in low]) for n in (0, size)]
+            square = [
+                builder.shuffle_vector(square[i & ~size], square[i | size], picks[bool(i & size)])
+                for i in range(NARROW)
+            ]
+        for register, row in zip(square, rows(3), strict=True):
+            builder.store(register, row, align=4)
+
+    return types.void(array, types.intp, types.intp, out, types.intp, types.intp), generate
 
 
 @intrinsic

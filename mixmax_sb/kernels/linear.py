@@ -4,24 +4,25 @@ The loops stand in for BLAS because they skip a matrix's zeros, start no threads
 and give a row the same bits whether it comes alone or with others, which streaming relies on.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from mixmax_sb.kernels import lanes
 from mixmax_sb.kernels.arrays import Array, Buffer, on_loops
-from mixmax_sb.kernels.compiling import compiled
+from mixmax_sb.kernels.compiling import inlined
+from mixmax_sb.kernels.loops import Loop
 from mixmax_sb.kernels.operations import (
     LEAST_EXPONENT,
-    formula,
     log,
     maximum,
     multiply_add,
     unbounded_exp,
 )
-from mixmax_sb.kernels.tape import run
+from mixmax_sb.kernels.programs import empty, run_rows
 
-_WIDE_SPEED = 1.3  # of a product in wide strips over one in narrow strips, value for value
+_SPEEDS = 1.0, 1.7, 2.0  # of a product in strips of one, two and three registers, value for value
 
 
 class Matrix(NamedTuple):
@@ -35,10 +36,8 @@ class Matrix(NamedTuple):
 
     def packed(self) -> "Matrix":
         """Lay a tensor's values out for the loop: in wide strips, unless that adds many zeros."""
-        wide, narrow = (
-            _strips(self.values.numpy(force=True), n) for n in (lanes.WIDE, lanes.NARROW)
-        )
-        return wide if wide.values.size < _WIDE_SPEED * narrow.values.size else narrow
+        layouts = (_strips(self.values.numpy(force=True), width) for width in lanes.FILLERS)
+        return min(zip(layouts, _SPEEDS, strict=True), key=lambda x: x[0].values.size / x[1])[0]
 
 
 def _strips(values: np.ndarray, width: int) -> Matrix:
@@ -53,51 +52,71 @@ def _strips(values: np.ndarray, width: int) -> Matrix:
     return Matrix(aligned, spans, values.shape[1])
 
 
-@formula
-def _multiply(x: Buffer, values: Buffer, spans: Buffer, out: Buffer, zero: Buffer) -> None:
-    frames, width = len(x), values.shape[1]
-    for t in range(0, frames - 3, 4):
-        row = 0
-        for strip in range(len(spans)):
-            a = b = c = d = zero
-            for i in range(np.uint64(spans[strip, 0]), np.uint64(spans[strip, 1])):
-                column = lanes.load(values, row, 0, zero)
-                a, b = multiply_add(x[t, i], column, a), multiply_add(x[t + 1, i], column, b)
-                c, d = multiply_add(x[t + 2, i], column, c), multiply_add(x[t + 3, i], column, d)
-                row += 1
-            lanes.store(out, t, strip * width, a)
-            lanes.store(out, t + 1, strip * width, b)
-            lanes.store(out, t + 2, strip * width, c)
-            lanes.store(out, t + 3, strip * width, d)
-    for t in range(frames - frames % 4, frames):
-        row = 0
-        for strip in range(len(spans)):
-            a = zero
-            for i in range(np.uint64(spans[strip, 0]), np.uint64(spans[strip, 1])):
-                a = multiply_add(x[t, i], lanes.load(values, row, 0, zero), a)
-                row += 1
-            lanes.store(out, t, strip * width, a)
+@inlined
+def row_product(
+    x: Buffer, t: int, values: Buffer, spans: Buffer, out: Buffer, zero: Buffer
+) -> None:
+    """In a loop: store row ``t`` of ``x`` times a packed ``Matrix`` in that row of ``out``."""
+    width, place, strip = values.shape[1], 0, 0
+    while strip < len(spans):
+        first, stop = spans[strip, 0], spans[strip, 1]
+        a = b = c = zero
+        alike = strip + 2 < len(spans)
+        for other in range(strip + 1, strip + 3):
+            alike = alike and spans[other, 0] == first and spans[other, 1] == stop
+        if alike:  # Three strips at once keep the CPU busy.
+            size = (stop - first) * width
+            for i in range(np.uint64(first), np.uint64(stop)):
+                a = multiply_add(x[t, i], lanes.read(values, place, zero), a)
+                b = multiply_add(x[t, i], lanes.read(values, place + size, zero), b)
+                c = multiply_add(x[t, i], lanes.read(values, place + 2 * size, zero), c)
+                place += width
+            lanes.store(out, t, (strip + 1) * width, b)
+            lanes.store(out, t, (strip + 2) * width, c)
+            place += 2 * size
+        else:
+            for i in range(np.uint64(first), np.uint64(stop)):
+                a = multiply_add(x[t, i], lanes.read(values, place, zero), a)
+                place += width
+        lanes.store(out, t, strip * width, a)
+        strip += 3 if alike else 1
 
 
-@compiled
-def product(x: Buffer, values: Buffer, spans: Buffer, out: Buffer) -> None:
-    """Store ``x`` times a packed ``Matrix``."""
-    if values.shape[1] == lanes.WIDE:
-        _multiply(x, values, spans, out, lanes.wide(0.0))
-    else:
-        _multiply(x, values, spans, out, lanes.narrow(0.0))
+@cache
+def _product(width: int) -> Loop:
+    filled = lanes.FILLERS[width]
+
+    def product(x: Buffer, values: Buffer, spans: Buffer, out: Buffer) -> None:
+        frames, zero = len(x), filled(0.0)
+        for t in range(0, frames - 3, 4):
+            place = 0
+            for strip in range(len(spans)):
+                a = b = c = d = zero
+                for i in range(np.uint64(spans[strip, 0]), np.uint64(spans[strip, 1])):
+                    row = lanes.read(values, place, zero)
+                    a, b = multiply_add(x[t, i], row, a), multiply_add(x[t + 1, i], row, b)
+                    c, d = multiply_add(x[t + 2, i], row, c), multiply_add(x[t + 3, i], row, d)
+                    place += width
+                lanes.store(out, t, strip * width, a)
+                lanes.store(out, t + 1, strip * width, b)
+                lanes.store(out, t + 2, strip * width, c)
+                lanes.store(out, t + 3, strip * width, d)
+        for t in range(frames - frames % 4, frames):
+            row_product(x, t, values, spans, out, zero)
+
+    return Loop(product, width)
 
 
 def project(x: Buffer, matrix: Matrix) -> Array:
     """Return ``x @ matrix``."""
     if not on_loops(x):
         return x @ matrix.values
-    out = np.empty((len(x), matrix.outputs), np.float32)
-    run(product, x, matrix.values, matrix.spans, out)
+    out = empty(len(x), matrix.outputs)
+    run_rows(_product(matrix.values.shape[1]), x, matrix.values, matrix.spans, out)
     return out
 
 
-@compiled
+@Loop
 def _softmax(scores: Buffer, offsets: Buffer, out: Buffer, log_totals: Buffer) -> None:
     zero = lanes.narrow(0.0)
     for t in range(len(scores)):
@@ -120,6 +139,6 @@ def softmax(scores: Buffer, offsets: Buffer) -> tuple[Array, Array]:
     if not on_loops(scores):
         joint = scores + offsets
         return joint.softmax(-1), joint.logsumexp(-1)
-    out, log_totals = np.empty_like(scores), np.empty(len(scores), np.float32)
-    run(_softmax, scores, offsets, out, log_totals)
+    out, log_totals = empty(*scores.shape), empty(len(scores))
+    run_rows(_softmax, scores, offsets, out, log_totals)
     return out, log_totals

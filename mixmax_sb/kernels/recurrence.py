@@ -1,17 +1,19 @@
 """A gated recurrent unit, with ``torch.nn.GRU``'s equations."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from mixmax_sb.kernels import lanes
-from mixmax_sb.kernels.arrays import Array, Buffer, on_loops
+from mixmax_sb.kernels.arrays import Array, Buffer, Value, on_loops
 from mixmax_sb.kernels.carried import Carried
-from mixmax_sb.kernels.compiling import compiled
-from mixmax_sb.kernels.linear import Matrix, product, project
+from mixmax_sb.kernels.compiling import inlined
+from mixmax_sb.kernels.linear import Matrix, project, row_product
+from mixmax_sb.kernels.loops import Loop
 from mixmax_sb.kernels.operations import formula, sigmoid
-from mixmax_sb.kernels.tape import run
+from mixmax_sb.kernels.programs import empty, run
 
 
 class Gru(NamedTuple):
@@ -26,41 +28,55 @@ class Gru(NamedTuple):
 
 
 @formula
+def _next_state(reset: Value, keep: Value, new: Value, recurrent_new: Value, state: Value) -> Value:
+    new = 2.0 * sigmoid(2.0 * (new + sigmoid(reset) * recurrent_new)) - 1.0  # tanh
+    return new + sigmoid(keep) * (state - new)
+
+
+@inlined
 def _biased(x: Buffer, row: int, bias: Buffer, column: int) -> Buffer:
     zero = lanes.wide(0.0)
     return lanes.load(x, row, column, zero) + lanes.load(bias, 0, column, zero)
 
 
-@compiled
-def _recur(
-    x: Buffer,
-    from_input: Buffer,
-    input_bias: Buffer,
-    values: Buffer,
-    spans: Buffer,
-    bias: Buffer,
-    state: Buffer,
-    backward: bool,
-    not_silent: Buffer,
-    out: Buffer,
-) -> None:
-    units, from_state = state.shape[1], np.empty((1, len(bias)), np.float32)
-    frames = len(x)
-    while backward and frames and not not_silent[frames - 1, 0]:
-        frames -= 1
-        out[frames] = x[frames]
-    for step in range(frames):
-        t = frames - 1 - step if backward else step
-        product(state, values, spans, from_state)
-        for i in range(0, units, lanes.WIDE):
-            j, k = units + i, 2 * units + i
-            reset = sigmoid(_biased(from_input, t, input_bias, i) + _biased(from_state, 0, bias, i))
-            keep = sigmoid(_biased(from_input, t, input_bias, j) + _biased(from_state, 0, bias, j))
-            new = _biased(from_input, t, input_bias, k) + reset * _biased(from_state, 0, bias, k)
-            new = 2.0 * sigmoid(2.0 * new) - 1.0  # tanh
-            new += keep * (lanes.load(state, 0, i, new) - new)
-            lanes.store(state, 0, i, new)
-            lanes.store(out, t, i, new + lanes.load(x, t, i, new))
+@cache
+def _recurrence(width: int) -> Loop:
+    filled = lanes.FILLERS[width]
+
+    def recur(
+        x: Buffer,
+        from_input: Buffer,
+        input_bias: Buffer,
+        values: Buffer,
+        spans: Buffer,
+        bias: Buffer,
+        state: Buffer,
+        backward: bool,
+        not_silent: Buffer,
+        out: Buffer,
+    ) -> None:
+        units, from_state = state.shape[1], np.empty((1, len(bias)), np.float32)
+        frames, zero = len(x), lanes.wide(0.0)
+        while backward and frames and not not_silent[frames - 1, 0]:
+            frames -= 1
+            for i in range(units):
+                out[frames, i] = x[frames, i]
+        for step in range(frames):
+            t = frames - 1 - step if backward else step
+            row_product(state, 0, values, spans, from_state, filled(0.0))
+            for i in range(0, units, lanes.WIDE):
+                j, k = units + i, 2 * units + i
+                new = _next_state(
+                    _biased(from_input, t, input_bias, i) + _biased(from_state, 0, bias, i),
+                    _biased(from_input, t, input_bias, j) + _biased(from_state, 0, bias, j),
+                    _biased(from_input, t, input_bias, k),
+                    _biased(from_state, 0, bias, k),
+                    lanes.load(state, 0, i, zero),
+                )
+                lanes.store(state, 0, i, new)
+                lanes.store(out, t, i, new + lanes.load(x, t, i, zero))
+
+    return Loop(recur, width)
 
 
 def _in_one_buffer(weights: list[torch.Tensor]) -> list[torch.Tensor]:
@@ -76,9 +92,10 @@ def residual_gru(x: Buffer, layer: Gru, state: Buffer, not_silent: Buffer) -> Ar
     """
     input_weights, input_bias, recurrent, bias, backward = layer
     if on_loops(x):
-        from_input, out = project(x, input_weights), np.empty_like(x)
+        from_input, out = project(x, input_weights), empty(*x.shape)
         constants = input_bias, recurrent.values, recurrent.spans, bias
-        run(_recur, x, from_input, *constants, state, backward, not_silent, out)
+        loop = _recurrence(recurrent.values.shape[1])
+        run(loop, x, from_input, *constants, state, backward, not_silent, out, by_rows=not backward)
         return out
 
     def recur(inputs: torch.Tensor) -> torch.Tensor:

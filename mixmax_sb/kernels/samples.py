@@ -76,7 +76,7 @@ def without_offset(samples: Buffer) -> Array:
         out = np.empty(samples.shape[::-1], np.float32)
         for channel, row in zip(samples.T, out, strict=True):
             _centre(np.ascontiguousarray(channel), row)
-        return out.T
+        return np.ascontiguousarray(out.T)
     nonzero = torch.nn.functional.pad(samples, (0, 0, 1, 1)) != 0
     sounding = (nonzero[:, 1:-1] | (nonzero[:, :-2] & nonzero[:, 2:])).to(samples.dtype)
     mean = samples.sum(1, keepdim=True) / sounding.sum(1, keepdim=True).clamp(min=1)

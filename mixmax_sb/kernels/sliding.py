@@ -5,83 +5,184 @@ starts at row ``t - before``. Rows outside the array count as rows of weight zer
 whose window has no weight keeps its own value.
 """
 
+from functools import lru_cache
+
 import numpy as np
 import torch
 from torch.nn import functional
 
 from mixmax_sb.kernels import lanes
-from mixmax_sb.kernels.arrays import Array, Buffer, on_loops
-from mixmax_sb.kernels.compiling import compiled
+from mixmax_sb.kernels.arrays import Array, Buffer, Value, on_loops
+from mixmax_sb.kernels.compiling import inlined
 from mixmax_sb.kernels.graphs import recording
-from mixmax_sb.kernels.operations import maximum, multiply_add, where
+from mixmax_sb.kernels.loops import Loop
+from mixmax_sb.kernels.operations import formula, maximum, minimum, multiply_add, where
+from mixmax_sb.kernels.programs import empty, run
 
 LOWEST = -3e38
+_ROWS = 4  # whose means are taken at once, so that each value that is read serves them all
 
 
-@compiled
+@formula
+def likeness(key: Value, other: Value) -> Value:
+    """Return 1 for keys up to 1 apart, falling to 0 for keys 2 apart."""
+    return minimum(maximum(2.0 - maximum(key - other, other - key), 0.0), 1.0)
+
+
+@inlined
+def _share_out(
+    weights: Buffer, keys: Buffer, taps: Buffer, origin: int, centre: int, shares: Buffer
+) -> Buffer:
+    """Store the weights of the window from ``origin`` on in ``shares``; return their sum."""
+    first, stop = max(origin, 0), min(origin + len(taps), len(weights))
+    zero = total = lanes.narrow(0.0)
+    for i in range(0, len(taps), lanes.NARROW):
+        # lanes.load would take a single tap for every column.
+        if len(taps) > 1 and first <= origin + i <= len(weights) - lanes.NARROW:
+            counts = lanes.read(weights, origin + i, zero)
+            counts *= likeness(lanes.read(keys, origin + i, zero), keys[centre, 0])
+        else:
+            for row in range(origin + i, origin + i + lanes.NARROW):
+                inside = first <= row < stop
+                alike = likeness(keys[row, 0], keys[centre, 0]) if inside else 0.0
+                shares[row - origin] = alike * weights[row, 0] if inside else 0.0
+            counts = lanes.read(shares, i, zero)
+        counts *= lanes.load(taps, 0, i, zero)
+        lanes.write(shares, i, counts)
+        total += counts
+    return lanes.total(total)
+
+
 def mean_loop(
-    x: Buffer, weights: Buffer, taps: Buffer, before: int, start: int, stride: int, out: Buffer
+    x: Buffer,
+    weights: Buffer,
+    keys: Buffer,
+    taps: Buffer,
+    before: int,
+    start: int,
+    stride: int,
+    out: Buffer,
 ) -> None:
-    (rows, bins), shares, zero = x.shape, np.empty(len(taps), np.float32), lanes.wide(0.0)
-    for row in range(len(out)):
-        centre = start + row * stride
-        first, stop = max(centre - before, 0), min(centre - before + len(taps), rows)
-        counts, shape, total = weights[first:stop], taps[first + before - centre :], 0.0
-        for i in range(len(counts)):
-            shares[i] = shape[i] * counts[i, 0]
-        # Summed apart: in a loop that stores, the order would depend on where the arrays lie.
-        for i in range(len(counts)):
-            total += shares[i]
+    (rows, bins), zero = x.shape, lanes.wide(0.0)
+    shares = np.empty((_ROWS + 1, len(taps) + _ROWS * stride + lanes.NARROW), np.float32)
+    totals = shares[_ROWS]
+    for row in range(0, len(out), _ROWS):
+        origin, count = start + row * stride - before, min(_ROWS, len(out) - row)
+        first, stop = max(origin, 0), min(origin + len(taps) + (count - 1) * stride, rows)
+        for k in range(_ROWS):
+            for i in range(0, shares.shape[1], lanes.NARROW):
+                lanes.store(shares, k, i, lanes.narrow(0.0))
+        for k in range(count):
+            own = origin + k * stride
+            totals[k] = _share_out(weights, keys, taps, own, own + before, shares[k][k * stride :])
         for f in range(0, bins, lanes.WIDE):
-            mean = zero
-            for i in range(len(counts)):
-                mean = multiply_add(shares[i], lanes.load(x, first + i, f, zero), mean)
-            lanes.store(out, row, f, mean / total if total else lanes.load(x, centre, f, zero))
+            # Lanes past a row's end read the next row, so only the last rows need a careful load.
+            safe = max(min(stop, (rows * bins - f - lanes.WIDE) // bins + 1), first)
+            a = b = c = d = zero
+            for i in range(first, safe):
+                cells, j = lanes.read(x, i * bins + f, zero), np.uint64(i - origin)
+                a, b = multiply_add(shares[0, j], cells, a), multiply_add(shares[1, j], cells, b)
+                c, d = multiply_add(shares[2, j], cells, c), multiply_add(shares[3, j], cells, d)
+            sums = a, b, c, d
+            for k in range(count):
+                mean = sums[k]
+                for i in range(safe, stop):
+                    mean = multiply_add(shares[k, i - origin], lanes.load(x, i, f, zero), mean)
+                if totals[k]:
+                    lanes.store(out, row + k, f, mean * (1.0 / totals[k]))
+                else:
+                    lanes.store(
+                        out, row + k, f, lanes.load(x, origin + before + k * stride, f, zero)
+                    )
 
 
 def _blocks(x: np.ndarray, stride: int) -> np.ndarray:
-    return np.empty((-(-len(x) // stride), x.shape[1]), np.float32)
+    return empty(-(-len(x) // stride), x.shape[1])
+
+
+def _lay_out(taps: bytes, banded: bool, device: torch.device, dtype: torch.dtype) -> torch.Tensor:
+    row = np.frombuffer(taps, np.float32)
+    rows = [np.pad(row, (i, len(row) - i)) for i in range(len(row))] if banded else row
+    with torch.inference_mode(False):
+        return torch.as_tensor(np.array(rows)).to(dtype).to(device)
+
+
+_kept_on_device = lru_cache(maxsize=256)(_lay_out)
+
+
+def _taps_like(x: torch.Tensor, taps: np.ndarray, banded: bool = False) -> torch.Tensor:
+    """Return the taps on the device, or a matrix that has them one column further in each row."""
+    make = _lay_out if recording() else _kept_on_device
+    return make(taps.astype(np.float32).tobytes(), banded, x.device, x.dtype)
 
 
 def _convolve(x: torch.Tensor, taps: np.ndarray, before: int, stride: int) -> torch.Tensor:
     bins = int(x.shape[-1])
     padded = functional.pad(x.transpose(1, 2), (before, len(taps) - 1 - before))
-    kernel = torch.as_tensor(taps).to(x).expand(bins, 1, -1)
+    kernel = _taps_like(x, taps).expand(bins, 1, -1)
     return functional.conv1d(padded, kernel, stride=stride, groups=bins).transpose(1, 2)
 
 
-def sliding_mean(
-    x: Buffer, weights: Buffer, taps: np.ndarray, before: int, stride: int = 1
+def _sums_by_likeness(x: Buffer, keys: Buffer, taps: np.ndarray, before: int) -> torch.Tensor:
+    """Take the rows in groups as long as the window: each needs only itself and the next."""
+    (batch, rows), size = x.shape[:2], len(taps)
+    groups = rows // size + 1
+    margins = 0, 0, before, (groups + 1) * size - rows - before
+    padded = functional.pad(torch.cat([x, keys], -1), margins).reshape(batch, groups + 1, size, -1)
+    pairs = torch.cat([padded[:, :-1], padded[:, 1:]], 2)
+    others = pairs[..., -1:]
+    alike: Buffer = likeness(others[:, :, before : before + size], others.transpose(2, 3))
+    sums = (alike * _taps_like(x, taps, banded=True) @ pairs[..., :-1]).flatten(1, 2)
+    return sums.index_select(1, torch.arange(rows, device=x.device))
+
+
+def _sums(x: Buffer, keys: Buffer, taps: np.ndarray, before: int, stride: int) -> torch.Tensor:
+    if keys is None:
+        return _convolve(x, taps, before, stride)
+    return _sums_by_likeness(x, keys, taps, before)[:, ::stride]
+
+
+def _slide(
+    loop: Loop, arrays: tuple, keys: Buffer, taps: Buffer, before: int, stride: int
 ) -> Array:
-    """Return the mean under ``taps``, for the rows ``::stride``."""
+    out, apart = _blocks(arrays[0], stride), len(taps) == stride and not before
+    keys = arrays[-1] if keys is None else keys  # Weights are at most 1 apart, and so all alike.
+    run(loop, *arrays, keys, taps, before, 0, stride, out, by_rows=apart)
+    return out
+
+
+def sliding_mean(
+    x: Buffer, weights: Buffer, taps: np.ndarray, before: int, stride: int = 1, keys: Buffer = None
+) -> Array:
+    """Return the mean under ``taps``, for the rows ``::stride``.
+
+    With ``[..., rows, 1]`` ``keys``, a row counts by the ``likeness`` of its key to the centre's.
+    """
     if on_loops(x):
-        mean_loop(x, weights, taps, before, 0, stride, out := _blocks(x, stride))
-        return out
-    sums = _convolve(torch.cat([x * weights, weights], -1), taps, before, stride)
+        return _slide(_mean, (x, weights), keys, taps, before, stride)
+    sums = _sums(torch.cat([x * weights, weights], -1), keys, taps, before, stride)
     totals = sums[..., -1:]
     return torch.where(totals > 0, sums[..., :-1] / totals.clamp(min=1e-9), x[:, ::stride])
 
 
-@compiled
 def weight_loop(
-    weights: Buffer, taps: Buffer, before: int, start: int, stride: int, out: Buffer
+    weights: Buffer, keys: Buffer, taps: Buffer, before: int, start: int, stride: int, out: Buffer
 ) -> None:
+    shares = np.empty((1, len(taps) + lanes.NARROW), np.float32)[0]
     for row in range(len(out)):
-        origin, total = start + row * stride - before, 0.0
-        for i in range(max(-origin, 0), min(len(weights) - origin, len(taps))):
-            total += taps[i] * weights[origin + i, 0]
-        out[row, 0] = total
+        centre = start + row * stride
+        out[row, 0] = _share_out(weights, keys, taps, centre - before, centre, shares)
 
 
-def sliding_weight(weights: Buffer, taps: np.ndarray, before: int, stride: int = 1) -> Array:
+def sliding_weight(
+    weights: Buffer, taps: np.ndarray, before: int, stride: int = 1, keys: Buffer = None
+) -> Array:
     """Return the total weight of such a mean."""
     if on_loops(weights):
-        weight_loop(weights, taps, before, 0, stride, out := _blocks(weights, stride))
-        return out
-    return _convolve(weights, taps, before, stride)
+        return _slide(_weight, (weights,), keys, taps, before, stride)
+    return _sums(weights, keys, taps, before, stride)
 
 
-@compiled
 def extreme_loop(
     x: Buffer, weights: Buffer, sign: float, width: int, before: int, start: int, out: Buffer
 ) -> None:
@@ -98,10 +199,13 @@ def extreme_loop(
             lanes.store(out, row, f, where(best > LOWEST / 2, factor * best, own))
 
 
+_mean, _weight, _extreme = Loop(mean_loop), Loop(weight_loop), Loop(extreme_loop)
+
+
 def sliding_extreme(x: Buffer, weights: Buffer, sign: float, width: int, before: int) -> Array:
     """Return the maximum (``sign`` 1) or the minimum (-1)."""
     if on_loops(x):
-        extreme_loop(x, weights, sign, width, before, 0, out := np.empty_like(x))
+        run(_extreme, x, weights, sign, width, before, 0, out := empty(*x.shape))
         return out
     signed = torch.where(weights > 0, sign * x, LOWEST).transpose(1, 2)
     padded = functional.pad(signed, (before, width - 1 - before), value=LOWEST)

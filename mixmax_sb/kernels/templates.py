@@ -2,29 +2,36 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, get_args
+from typing import Any
 
-from numba.extending import overload
+from numba.extending import intrinsic
 
 from mixmax_sb.kernels import lanes
 from mixmax_sb.kernels.arrays import BLOCK
-from mixmax_sb.kernels.compiling import compiled
+from mixmax_sb.kernels.loops import Loop
+from mixmax_sb.kernels.symbols import trace
 
 NEGLIGIBLE = 1e-6
 """A posterior under which a component is skipped."""
+_FAR_NEPERS, _FAR_NEPERS_A_BIN = 30.0, 0.25  # well beyond what PLA can add to MAX's sums
+_CELL_ARGUMENTS = 5  # of an estimator's formula
 
 
-def row_of(array: Any, frame: int, frames: int) -> Any:
-    """In a loop: the row of ``array`` that serves a frame."""
+@intrinsic
+def row_of(_context: Any, array: Any, frame: Any, frames: Any) -> Any:
+    """In a loop: the row of ``array`` that serves a frame: its own, its block's or the only."""
 
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        if getattr(array, "ndim", 0) < 2:
+            return values[1]
+        rows = builder.extract_value(
+            context.make_array(array)(context, builder, values[0]).shape, 0
+        )
+        block, last = builder.udiv(values[1], rows.type(BLOCK)), builder.sub(rows, rows.type(1))
+        held = builder.select(builder.icmp_signed("<", block, last), block, last)
+        return builder.select(builder.icmp_signed("==", rows, values[2]), values[1], held)
 
-@overload(row_of, jit_options={"forceinline": True}, strict=False)
-def _row_of(array: Any, frame: Any, frames: Any) -> Any:
-    if getattr(array, "ndim", 0) < 2:
-        return lambda array, frame, frames: frame
-    return lambda array, frame, frames: (
-        frame if len(array) == frames else min(frame // BLOCK, len(array) - 1)
-    )
+    return frame(array, frame, frames), generate
 
 
 # numba cannot unpack arguments of mixed types, so these loops are written out per formula.
@@ -41,21 +48,23 @@ def loop({arguments}, {outputs}):
 
 # The components are innermost, so that LLVM computes the noise's terms once for them all.
 _LOG_LIKELIHOODS = """
-def loop(y, means, stds, noise_mean, noise_std, weights, totals):
+def loop(y, means, stds, noise_mean, noise_std, weights, {rough}totals):
     frames, bins = y.shape
     one = lanes.wide(1.0)
     for t in range(frames):
+        least = {least}
         for k in range(len(means)):
-            totals[t, k] = 0.0
+            totals[t, k] = 0.0 if {wanted} else {kept}
         for f in range(0, bins, lanes.WIDE):
             seen = lanes.load(y, t, f, one)
             mean = lanes.load(noise_mean, row_of(noise_mean, t, frames), f, one)
             std = lanes.load(noise_std, row_of(noise_std, t, frames), f, one)
             weight = lanes.load(weights, row_of(weights, t, frames), f, lanes.wide(0.0))
             for k in range(len(means)):
-                speech = lanes.load(means, k, f, one), lanes.load(stds, k, f, one)
-                moments = formula(seen, speech[0], speech[1], mean, std)
-                totals[t, k] += lanes.total(weight * moments[0])
+                if {wanted}:
+                    speech = lanes.load(means, k, f, one), lanes.load(stds, k, f, one)
+                    moments = formula(seen, speech[0], speech[1], mean, std)
+                    totals[t, k] += lanes.total(weight * moments[0])
 """
 
 _MIXTURE_MOMENTS = """
@@ -77,44 +86,62 @@ def loop(y, means, stds, noise_mean, noise_std, posterior, {outputs}):
 """
 
 
-def _build(source: str, formula: Callable[..., Any]) -> Any:
-    scope = {"__name__": __name__, "lanes": lanes, "row_of": row_of, "formula": formula}
-    exec(compile(source, __file__, "exec"), scope)
-    return compiled(scope["loop"])
+def _build(source: str, formula: Callable[..., Any], pick: tuple[int, ...], inputs: int) -> Loop:
+    """Make the loop, in which ``formula`` gives a tuple of the picked results."""
+
+    def results(*cells: Any) -> tuple:
+        every = formula(*cells)
+        return tuple(every[index] for index in pick) if isinstance(every, tuple) else (every,)
+
+    lanes.define(results)
+    scope: dict[str, Any] = {"__name__": __name__, "lanes": lanes, "row_of": row_of}
+    exec(compile(source, __file__, "exec"), scope := scope | {"formula": results})
+    loop = Loop(scope["loop"], (source, trace(results, inputs)))
+    loop.name = formula.__name__.strip("<>")
+    return loop
 
 
 @cache
-def cellwise_loop(formula: Callable[..., Any], pick: tuple[int, ...]) -> tuple[Any, int]:
-    """Return the loop that stores the picked results of ``formula``, and how many they are."""
-    results = pick or range(len(get_args(formula.__annotations__.get("return"))))
-    picks = [f"result[{index}]" for index in results] or ["result"]
-    inputs, outputs = range(formula.__code__.co_argcount), range(len(picks))
+def cellwise_loop(
+    formula: Callable[..., Any], pick: tuple[int, ...], count: int
+) -> tuple[Loop, int]:
+    """Return the loop that stores the picked results of ``formula``, and their number."""
+    pick = pick or tuple(range(len(trace(formula, count).results)))
+    inputs, outputs = range(count), range(len(pick))
     parts = {
         "arguments": [f"a{i}" for i in inputs],
         "rows": [f"r{i}" for i in inputs],
         "row_indices": [f"row_of(a{i}, t, frames)" for i in inputs],
         "cells": [f"lanes.load(a{i}, r{i}, f, one)" for i in inputs],
         "outputs": [f"o{i}" for i in outputs],
-        "stores": [f"lanes.store(o{i}, t, f, one * {picks[i]})" for i in outputs],
+        "stores": [f"lanes.store(o{i}, t, f, result[{i}])" for i in outputs],
     }
     source = _CELLWISE.format(**{name: ", ".join(items) for name, items in parts.items()})
-    return _build(source, formula), len(picks)
+    return _build(source, formula, pick, count), len(pick)
 
 
 @cache
-def log_likelihood_loop(formula: Callable[..., Any]) -> Any:
-    """Return the loop that sums an estimator's log density over the bins, per component."""
-    return _build(_LOG_LIKELIHOODS, formula)
+def log_likelihood_loop(formula: Callable[..., Any], screened: bool) -> Loop:
+    """Return the loop that sums an estimator's log density over the bins, per component.
+
+    If ``screened`` it also takes rough sums, and keeps those that lie far under the frame's best.
+    """
+    parts = {"rough": "", "least": "0", "wanted": "True", "kept": "0.0"}
+    if screened:
+        parts = {"rough": "rough, ", "wanted": "rough[t, k] > least", "kept": "rough[t, k]"}
+        parts["least"] = f"rough[t].max() - max({_FAR_NEPERS}, {_FAR_NEPERS_A_BIN} * bins)"
+    return _build(_LOG_LIKELIHOODS.format(**parts), formula, (0,), _CELL_ARGUMENTS)
 
 
 @cache
-def mixture_loop(formula: Callable[..., Any], pick: tuple[int, ...]) -> Any:
+def mixture_loop(formula: Callable[..., Any], pick: tuple[int, ...]) -> Loop:
     """Return the loop that stores an estimator's picked moments, averaged over the components."""
+    outputs = range(len(pick))
     source = _MIXTURE_MOMENTS.format(
-        outputs=", ".join(f"o{i}" for i in pick),
-        sums=" = ".join(f"s{i}" for i in pick),
+        outputs=", ".join(f"o{i}" for i in outputs),
+        sums=" = ".join(f"s{i}" for i in outputs),
         negligible=NEGLIGIBLE,
-        additions="; ".join(f"s{i} += posterior[t, k] * moments[{i}]" for i in pick),
-        stores="; ".join(f"lanes.store(o{i}, t, f, s{i})" for i in pick),
+        additions="; ".join(f"s{i} += posterior[t, k] * moments[{i}]" for i in outputs),
+        stores="; ".join(f"lanes.store(o{i}, t, f, s{i})" for i in outputs),
     )
-    return _build(source, formula)
+    return _build(source, formula, pick, _CELL_ARGUMENTS)

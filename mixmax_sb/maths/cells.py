@@ -16,7 +16,13 @@ from typing import TypeAlias
 
 import numpy as np
 
-from mixmax_sb.maths.normal import PEAK_DENSITY, normal_beyond, scaled_normal, truncated_normal
+from mixmax_sb.maths.normal import (
+    PEAK_DENSITY,
+    normal_beyond,
+    scaled_normal,
+    scaled_tail,
+    truncated_normal,
+)
 from mixmax_sb.maths.primitives import (
     Value,
     clip,
@@ -33,6 +39,8 @@ from mixmax_sb.maths.primitives import (
 MOMENTS = ("log_density", "speech", "noise", "noise_square", "presence")
 Moments: TypeAlias = tuple[Value, Value, Value, Value, Value]
 CellFormula: TypeAlias = Callable[[Value, Value, Value, Value, Value], Moments]
+
+_WIDEST_GAP = 30.0  # nepers between two outcomes: beyond it, the lesser is nothing
 
 _Values: TypeAlias = tuple[Value, ...]
 _Sums: TypeAlias = tuple[Value, Value, Value, Value, Value, Value]
@@ -72,9 +80,14 @@ def max_cell(y: Value, mx: Value, sx: Value, mn: Value, sn: Value) -> Moments:
     a, b = (y - mx) / sx, (y - mn) / sn
     speech_pdf, speech_cdf, speech_depth = scaled_normal(a)
     noise_pdf, noise_cdf, noise_depth = scaled_normal(b)
-    depth, first, second = _rescale(0.5 * a * a + noise_depth, 0.5 * b * b + speech_depth)
-    speech_wins = first * noise_cdf / sx
-    total = speech_wins + second * speech_cdf / sn
+    # Both outcomes are divided by the speech's density, which takes one power of e for each
+    # component. A limit on the gap keeps that within float32, and the depth takes the rest.
+    speech_above, noise_above = (0.5 * z * z for z in (maximum(a, 0.0), maximum(b, 0.0)))
+    gap = minimum(speech_above - noise_above, _WIDEST_GAP)
+    tail = scaled_tail(maximum(a, -a)) * (noise_pdf / PEAK_DENSITY)
+    speech_wins = noise_cdf / sx
+    total = speech_wins + where(a < 0.0, tail, decay(-gap) - tail) / sn
+    depth = speech_depth + noise_depth + minimum(speech_above, noise_above + _WIDEST_GAP)
     log_density, rho = log(PEAK_DENSITY * total) - depth, speech_wins / total
     hidden_speech = mx - sx * speech_pdf / speech_cdf
     return weigh_outcomes(log_density, rho, y, hidden_speech, mn, sn, sn * noise_pdf / noise_cdf)

@@ -23,7 +23,7 @@ def scaled_normal(z: Value) -> tuple[Value, Value, Value]:
     """
     above, below = maximum(z, 0.0), minimum(z, 0.0)
     bell = decay(0.5 * above * above)
-    tail = scaled_tail(where(z < 0.0, -z, z))
+    tail = scaled_tail(maximum(z, -z))
     return PEAK_DENSITY * bell, where(z < 0.0, tail, 1.0 - bell * tail), 0.5 * below * below
 
 

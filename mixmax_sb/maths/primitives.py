@@ -14,13 +14,19 @@ from mixmax_sb.kernels.operations import (
 )
 
 __all__ = [
-    "DB_PER_NEPER", "Array", "Value", "clip", "decay", "exp", "formula", "log",
+    "DB_PER_NEPER", "Array", "Value", "add", "clip", "decay", "exp", "formula", "log",
     "maximum", "minimum", "sigmoid", "sqrt", "where",
 ]  # fmt: skip
 
 DB_PER_NEPER = 4.34294482
 """Decibels in one unit of natural-log power."""
 _WIDEST_EXPONENT = 87.0  # of a normal float32
+
+
+@formula
+def add(x: Value, y: Value) -> Value:
+    """Return the sum, for ``cellwise``."""
+    return x + y
 
 
 @formula

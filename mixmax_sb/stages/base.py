@@ -81,16 +81,23 @@ class Stage(torch.nn.Module):
     context = 0.0
     """The seconds on either side of a frame that matter to it; infinite for the whole recording."""
     replayable = False
-    """Whether a stream may record the loops that it calls, and call those again in its place.
+    """Whether a program may record the loops that it calls, and call those again in its place.
 
     That is right only if all its work goes through ``cellwise``, ``project`` and its ``Timeline``.
     A subclass does not inherit this: it must say so again.
     """
 
+    edition = object()
+    """Replaced whenever any stage is changed, which puts the recorded programs out of date."""
+
     def __init__(self) -> None:
         super().__init__()
         self.constants: dict[Any, Any] = {}
         self.register_load_state_dict_post_hook(_forget)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        Stage.edition = object()
 
     def train(self, mode: bool = True) -> Any:
         """Set the mode and forget the constants, since the weights may change."""
@@ -103,12 +110,13 @@ class Stage(torch.nn.Module):
 
 def _forget(stage: Any, *_: object) -> None:
     stage.constants.clear()
+    Stage.edition = object()
 
 
 def may_replay(stage: Any) -> bool:
     """Return whether the stage's own class says that it may be replayed, and its parts' do."""
-    says_so = vars(type(stage)).get("replayable", False)
-    return says_so and all(map(may_replay, getattr(stage, "parts", ())))
+    says_so = isinstance(stage, Stage) and vars(type(stage)).get("replayable", False)
+    return says_so and not stage.training and all(map(may_replay, getattr(stage, "parts", ())))
 
 
 def cached(build: Callable[..., T]) -> Callable[..., T]:

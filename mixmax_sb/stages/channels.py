@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import torch
 
-from mixmax_sb.kernels.arrays import full_like
-from mixmax_sb.kernels.cellwise import cellwise
+from mixmax_sb.kernels.cellwise import broadcast, cellwise
 from mixmax_sb.kernels.framing import TINY_POWER
 from mixmax_sb.kernels.linear import Matrix, project
 from mixmax_sb.kernels.shifts import join, window
@@ -186,7 +185,7 @@ class ChannelLinks(Stage):
     ) -> list[Change]:
         """Return each channel's change, with its gain tied."""
         channels = list(map(self._describe, frames, timelines, (change.gain for change in changes)))
-        sums: list[Sequence] = [(full_like(channel.gain, 0), 1.0) for channel in channels]
+        sums: list[Sequence] = [(broadcast(0.0, channel.gain), 1.0) for channel in channels]
         for pair in combinations(range(len(channels)), 2):
             timeline = timelines[pair[0]].within(f"channel {pair[1]}")
             coherence, *powers = self._compare(channels[pair[0]], channels[pair[1]], timeline)

@@ -4,17 +4,22 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-import torch
-
 from mixmax_sb.errors import InputError, choose
-from mixmax_sb.kernels.arrays import broadcast, full_like, stack_columns
-from mixmax_sb.kernels.cellwise import mixture_moments, picked, rows_above, summed_log_density
+from mixmax_sb.kernels.arrays import full_like
+from mixmax_sb.kernels.cellwise import (
+    broadcast,
+    mixture_moments,
+    picked,
+    rows_above,
+    summed_log_density,
+)
+from mixmax_sb.kernels.shifts import stack_columns
 from mixmax_sb.kernels.templates import NEGLIGIBLE
 from mixmax_sb.maths import cells
 from mixmax_sb.maths.cells import MOMENTS, CellFormula
 from mixmax_sb.maths.primitives import Array
 from mixmax_sb.maths.subbands import Whitening, subband_moments
-from mixmax_sb.stages.base import Gaussian
+from mixmax_sb.stages.base import Gaussian, Stage
 
 
 class Observation(NamedTuple):
@@ -25,7 +30,7 @@ class Observation(NamedTuple):
     weights: Array
 
 
-class Estimator(torch.nn.Module):
+class Estimator(Stage):
     """The base class of the estimators.
 
     One that treats each bin apart supplies ``cell``: a formula of y, the speech's mean and
@@ -34,6 +39,7 @@ class Estimator(torch.nn.Module):
 
     Example
     -------
+    >>> import torch
     >>> y, alike = torch.zeros(1, 1, 1), Gaussian(torch.zeros(1), torch.ones(1))
     >>> Max().expect(["presence"], Observation(y, alike, torch.ones(1)), alike, None)
     [tensor([[[0.5000]]])]
@@ -58,6 +64,12 @@ class Estimator(torch.nn.Module):
         return summed_log_density(
             self.cell, observed.y, components, observed.noise, observed.weights
         )
+
+    def leading_log_likelihoods(
+        self, observed: Observation, components: Gaussian, axes: Sequence[Whitening] | None
+    ) -> Array:
+        """Return the same, though perhaps only roughly for components far under a frame's best."""
+        return self.log_likelihoods(observed, components, axes)
 
     def expect_over(
         self,
@@ -126,6 +138,15 @@ class Pla(Estimator):
     @property
     def cell(self) -> CellFormula:  # type: ignore[override]
         return cells.pla3_cell if self.slopes is None else cells.pla_cell(self.slopes)
+
+    def leading_log_likelihoods(
+        self, observed: Observation, components: Gaussian, axes: Sequence[Whitening] | None
+    ) -> Array:
+        """Screen the components by MAX, which is near any PLA that has its two planes."""
+        if type(self) is not Pla or (self.slopes and not {0, 1} <= {*self.slopes}):
+            return self.log_likelihoods(observed, components, axes)
+        y, noise, weights = observed
+        return summed_log_density(self.cell, y, components, noise, weights, cells.max_cell)
 
 
 class Multidim(Max):

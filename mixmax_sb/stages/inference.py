@@ -183,7 +183,7 @@ class MixtureInference(Inference):
     ) -> list[Array]:
         """Return the named moments, averaged over the posterior of the components."""
         components, log_weights, axes = self._model(observed.y, estimator.correlated)
-        scores = estimator.log_likelihoods(observed, components, axes)
+        scores = estimator.leading_log_likelihoods(observed, components, axes)
         posterior, _ = softmax(scores, log_weights)
         if best_only:
             posterior = self._certainties(observed.y)[posterior.argmax(-1)]

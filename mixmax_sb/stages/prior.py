@@ -8,7 +8,7 @@ import torch
 from mixmax_sb.kernels.cellwise import cellwise
 from mixmax_sb.kernels.linear import Matrix, project
 from mixmax_sb.maths.bands import Bands, mel_bands
-from mixmax_sb.maths.primitives import Array, Value, clip, formula, log
+from mixmax_sb.maths.primitives import Array, Value, add, clip, formula, log
 from mixmax_sb.maths.subbands import Whitening, whitening
 from mixmax_sb.stages.adaptation import relative_log
 from mixmax_sb.stages.base import Frames, Gaussian, Scene, Stage, cached
@@ -40,11 +40,6 @@ class Priors(NamedTuple):
     """The log of a factor on its deviation."""
     hidden: Array | None = None
     """A network's last layer, ``[..., frames, units]``."""
-
-
-@formula
-def _sum(noise: Value, channel: Value) -> Value:
-    return noise + channel
 
 
 @formula
@@ -114,7 +109,7 @@ class Prior(Stage):
         """Pool a recording into the bands."""
         bands, telephone = self._bands(frames.power, frames.bin_hertz)
         noise, channel = project(scene.noise, bands.pool), project(scene.channel, bands.pool)
-        level = project(cellwise(_sum, noise, channel), telephone)
+        level = project(cellwise(add, noise, channel), telephone)
         power = project(frames.power, bands.pool)
         noise, audible = cellwise(_band_scene, noise, channel, level)
         return BandView(cellwise(relative_log, power, channel, 0.0), noise, audible, power)

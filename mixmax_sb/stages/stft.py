@@ -1,14 +1,17 @@
 """Analysis and synthesis, at any sample rate."""
 
 from functools import cache
-from typing import Any
 
 import scipy.fft
 import torch
 
 from mixmax_sb.errors import InputError, choose
 from mixmax_sb.kernels import framing
-from mixmax_sb.maths.primitives import Array
+from mixmax_sb.kernels.cellwise import cellwise
+from mixmax_sb.kernels.framing import TINY_POWER, Spectra
+from mixmax_sb.kernels.linear import Matrix, project
+from mixmax_sb.kernels.shifts import extend, window
+from mixmax_sb.maths.primitives import Array, Value, formula, maximum
 from mixmax_sb.stages.base import Change, Frames, Stage, cached
 
 MAX_FRAME_LENGTH = 2048
@@ -20,6 +23,19 @@ _WINDOWS = {
 }
 
 _fast_length = cache(scipy.fft.prev_fast_len)
+
+
+@formula
+def _power(real: Value, imaginary: Value, scale: Value) -> Value:
+    return (real * real + imaginary * imaginary) * scale + TINY_POWER
+
+
+@formula
+def _change(
+    real: Value, imaginary: Value, gain: Value, more_real: Value, more_imaginary: Value
+) -> tuple[Value, Value]:
+    """Adding the change, rather than the result, keeps a gain of 1 exact."""
+    return real * (gain - 1.0) + more_real, imaginary * (gain - 1.0) + more_imaginary
 
 
 class Stft(Stage):
@@ -44,6 +60,8 @@ class Stft(Stage):
     (768, torch.Size([1, 64, 257]))
     """
 
+    replayable = True
+
     def __init__(self, sample_rate: int, frame_length: int, window: str) -> None:
         super().__init__()
         choose("window", window, _WINDOWS)
@@ -64,10 +82,20 @@ class Stft(Stage):
 
     @cached
     def _constants(self, hop: int) -> tuple[torch.Tensor, ...]:
-        window = _WINDOWS[self.window](2 * hop)
-        overlap = window.square() + window.square().roll(hop)
+        taper = _WINDOWS[self.window](2 * hop)
+        overlap = taper.square() + taper.square().roll(hop)
         below_nyquist = (torch.arange(self.bins + self.upper_bins) <= hop).float()
-        return window, window / overlap, *below_nyquist.split([self.bins, self.upper_bins])
+        return taper, taper / overlap, *below_nyquist.split([self.bins, self.upper_bins])
+
+    @cached
+    def _top_quarter(self, bins: int) -> Matrix:
+        top = (torch.arange(bins) >= bins * 3 // 4)[:, None]
+        return Matrix(top / top.sum())
+
+    @staticmethod
+    def frame_count(length: int, hop: int, padded: bool = True) -> int:
+        """Return the frames that ``analyse`` cuts from so many samples."""
+        return (length + hop - 1) // hop + 1 if padded else length // hop - 1
 
     def analyse(
         self,
@@ -76,7 +104,7 @@ class Stft(Stage):
         padded: bool = True,
         phase_bins: int = 0,
         upper: bool = False,
-    ) -> tuple[Any, Frames]:
+    ) -> tuple[Spectra, Frames]:
         """Cut one channel into frames.
 
         Arguments
@@ -97,21 +125,33 @@ class Stft(Stage):
         spectra, Frames
             The first is for ``synthesise``, and the second for the stages.
         """
-        window, _, below_nyquist, upper_below_nyquist = self._constants(samples, hop)
-        length = samples.shape[-1]
-        count = (length + hop - 1) // hop + 1 if padded else length // hop - 1
-        scale = (self.frame_length / len(window)) ** 2
-        spectra, power, not_silent = framing.analyse(
-            samples, window, -padded, count, self.bins, scale
-        )
-        parts, above = framing.parts(spectra, phase_bins) if phase_bins else (), None
-        if upper and hop >= self.bins:
-            upper_power = framing.power(spectra, self.bins, self.upper_bins, scale)
-            above = Frames(upper_power, not_silent, upper_below_nyquist, self.bin_hertz)
-        return spectra, Frames(power, not_silent, below_nyquist, self.bin_hertz, parts, above)
+        taper, _, below_nyquist, upper_below_nyquist = self._constants(samples, hop)
+        count = self.frame_count(samples.shape[-1], hop, padded)
+        spectra, not_silent = framing.analyse(samples, taper, -padded, count)
+        power = cellwise(_power, *spectra, (self.frame_length / (2 * hop)) ** 2)
+
+        def band(first: int, bins: int) -> Array:
+            own = window(power, 0, first, bins)
+            return own if first + bins <= hop + 1 else cellwise(maximum, own, TINY_POWER)
+
+        parts = tuple(window(x, 0, 0, phase_bins) for x in spectra) if phase_bins else ()
+        frames = Frames(band(0, self.bins), not_silent, below_nyquist, self.bin_hertz, parts)
+        if not (upper and hop >= self.bins):
+            return spectra, frames
+        above = band(self.bins, self.upper_bins), not_silent, upper_below_nyquist, self.bin_hertz
+        return spectra, frames._replace(upper=Frames(*above))
 
     def synthesise(
-        self, base: Array, spectra: Any, change: Change, hop: int, padded: bool = True
+        self, base: Array, spectra: Spectra, change: Change, hop: int, padded: bool = True
     ) -> Array:
-        """Make a change to the spectra, and add its effect to ``base``, the analysed samples."""
-        return framing.synthesise(base, spectra, *change, self._constants(base, hop)[1], -padded)
+        """Make a change to the spectra, and add its effect to ``base``, the analysed samples.
+
+        Bins above those of the gain take the mean gain of its top quarter.
+        """
+        gain, bins = change.gain, hop + 1
+        if (given := int(gain.shape[-1])) < bins:
+            gain = extend(gain, project(gain, self._top_quarter(gain, given)), bins)
+        added: list[Value] = [window(x, 0, 0, bins) for x in change.added]
+        added = added or [0.0, 0.0]
+        difference = Spectra(*cellwise(_change, *spectra, window(gain, 0, 0, bins), *added))
+        return framing.synthesise(base, difference, self._constants(base, hop)[1], -padded)

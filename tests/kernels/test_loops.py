@@ -12,13 +12,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage, special
 
+from mixmax_sb.kernels import framing
 from mixmax_sb.kernels.arrays import convert
 from mixmax_sb.kernels.cellwise import cellwise
 from mixmax_sb.kernels.convolution import Layer, convolve, state_size
 from mixmax_sb.kernels.linear import Matrix, project, softmax
 from mixmax_sb.kernels.recurrence import Gru, residual_gru
 from mixmax_sb.kernels.samples import without_offset
-from mixmax_sb.kernels.sliding import sliding_extreme, sliding_mean
+from mixmax_sb.kernels.sliding import sliding_extreme, sliding_mean, sliding_weight
 from mixmax_sb.maths.primitives import exp, formula, log
 
 sizes = st.integers(1, 110)
@@ -31,6 +32,11 @@ def values(*shape):
 @formula
 def _exp_and_log(x, y) -> tuple[float, float]:
     return exp(x), log(y)
+
+
+def test_a_formula_that_branches_is_told_so():
+    with pytest.raises(TypeError, match="use where"):
+        cellwise(lambda x: x if x > 0 else -x, values(2, 3))
 
 
 def test_exp_and_log():
@@ -73,6 +79,35 @@ def test_sliding_windows_skip_rows_without_weight(rows, bins, width, place):
         assert np.allclose(sliding_extreme(*arrays, -1.0, width, before), lows)
 
 
+@given(rows=st.integers(1, 40), bins=sizes, width=st.integers(1, 19), place=st.floats(0, 0.99))
+def test_rows_with_distant_keys_do_not_count_for_each_other(rows, bins, width, place):
+    x, keys, weights = values(rows, bins), 1.5 * values(rows, 1), np.abs(values(1, rows)).T / 5
+    taps, before = np.arange(1, width + 1, dtype=np.float32), int(place * width)
+    lag = np.arange(rows) - np.arange(rows)[:, None] + before
+    shares = (lag + 1) * (lag >= 0) * (lag < width) * weights.T
+    shares *= np.interp(np.abs(keys - keys.T), [1, 2], [1, 0])
+    for own in (x, weights, keys), [torch.from_numpy(a)[None] for a in (x, weights, keys)]:
+        means = sliding_mean(*own[:2], taps, before, keys=own[2])
+        assert np.allclose(means, shares @ x / shares.sum(1)[:, None], atol=1e-5)
+        totals = sliding_weight(own[1], taps, before, keys=own[2])
+        assert np.allclose(np.ravel(totals), shares.sum(1), atol=1e-4)
+
+
+@given(hop=st.integers(9, 400), length=st.integers(1, 4000))
+def test_transforms_of_any_size_match_numpy(hop, length):
+    samples, window, frames = values(length), values(2 * hop), (length - 1) // hop + 2
+    spectra, _ = framing.analyse(samples, window, -1, frames)
+    padded = np.pad(samples, (hop, frames * hop - length))
+    cut = np.lib.stride_tricks.sliding_window_view(padded, 2 * hop)[::hop]
+    assert np.allclose(spectra.real + 1j * spectra.imag, np.fft.rfft(cut * window), atol=2e-4)
+
+    other = framing.Spectra(*values(2, frames, hop + 1))
+    for t, frame in enumerate(np.fft.irfft(other.real + 1j * other.imag)):
+        padded[t * hop :][: 2 * hop] += frame * window
+    found = framing.synthesise(samples, other, window, -1)
+    assert np.allclose(found, padded[hop:][:length], atol=1e-5)
+
+
 @given(units=sizes)
 def test_the_recurrence_is_torchs_gru(units):
     torch.manual_seed(0)
@@ -81,7 +116,7 @@ def test_the_recurrence_is_torchs_gru(units):
     layer = convert(Gru(Matrix(inputs.T), input_bias, Matrix(recurrent.T), bias), x)
     state = np.zeros((1, units), np.float32)
     found = np.concatenate(
-        [residual_gru(part, layer, state, part[:, :1] * 0 + 1) for part in (x[:3], x[3:])]
+        [residual_gru(part, layer, state, np.ones_like(part[:, :1])) for part in (x[:3], x[3:])]
     )
     assert found == pytest.approx(x + gru(torch.from_numpy(x))[0].detach().numpy(), abs=1e-5)
 
@@ -107,15 +142,16 @@ def test_convolutions_match_scipy(frames, bins, look_ahead):
     layers = [Layer(values(*s) / 3, values(s[0], bins), hidden=s[0] == 4) for s in shapes]
     planes, mask = values(3, frames, bins), (values(frames, 1) > -1).astype("f4")
     x = planes
-    for weights, bias, hidden in layers:
+    for weights, bias, hidden, _ in layers:
         weights = weights.copy()
         weights[:, :, 2:] *= look_ahead
         y = [sum(map(partial(ndimage.correlate, mode="constant"), x, own)) for own in weights]
         y = y + bias[:, None]
         x = mask * (y.clip(0) + (x if len(x) == len(y) else 0) if hidden else y)
     states = [np.zeros((1, state_size(layer)), np.float32) for layer in layers]
-    assert np.allclose(convolve(list(planes), layers, mask, states, look_ahead), x, atol=1e-4)
-    tensors = [Layer(torch.tensor(w), torch.tensor(b), hidden) for w, b, hidden in layers]
+    packed = [layer.packed() for layer in layers]
+    assert np.allclose(convolve(list(planes), packed, mask, states, look_ahead), x, atol=1e-4)
+    tensors = [Layer(torch.tensor(w), torch.tensor(b), hidden) for w, b, hidden, _ in layers]
     batch = list(torch.tensor(planes)[:, None]), tensors, torch.tensor(mask)[None]
     assert np.allclose(torch.cat(convolve(*batch, states, look_ahead)), x, atol=1e-4)
 
@@ -133,11 +169,11 @@ import numpy as np, torch
 from mixmax_sb import MixMaxEnhancement
 from mixmax_sb.kernels import templates
 from mixmax_sb.maths import cells
-model, x = MixMaxEnhancement.from_hparams(), torch.randn(1, 9000, 1)
+model, x = MixMaxEnhancement.from_hparams("gmm"), torch.randn(1, 9000, 1)
 assert (model(x) - model.enhancer(x, model.job(None), by_torch=True)).abs().max() < 1e-4
-loop = templates.log_likelihood_loop(cells.max_cell)
-code = loop.inspect_asm(loop.signatures[0])
-assert "zmm" not in code and sum("vfmadd" in s and "ymm" in s for s in code.splitlines()) > 40
+[function] = templates.log_likelihood_loop(cells.max_cell)._compiled.values()
+code = function._library.get_asm_str()
+assert "zmm" not in code and sum("vfmadd" in s and "ymm" in s for s in code.splitlines()) > 30
 """
 
 

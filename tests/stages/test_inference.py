@@ -55,6 +55,18 @@ def test_each_variant_removes_noise_and_agrees_with_torch(paper_run, name):
     assert decibels(by_torch.flatten().numpy() - enhanced) < decibels(enhanced) - 50
 
 
+@pytest.mark.parametrize("slopes", [None, (0, 0.5, 1), (0.5,)])
+def test_screening_by_max_leaves_the_posterior_of_pla_as_it_is(slopes):
+    random, estimator = np.random.default_rng(0), Pla(slopes)
+    means = np.float32(random.normal(0, 0.5, (12, 129)) + np.linspace(-3, 3, 12)[:, None])
+    speech = means[random.integers(12, size=400)] + random.normal(size=(400, 129))
+    y, ones = np.float32(np.logaddexp(speech, random.normal(size=speech.shape))), 0 * means + 1
+    given = Observation(y, Gaussian(0 * ones[:1], ones[:1]), ones[0]), Gaussian(means, ones), None
+    exact, screened = estimator.log_likelihoods(*given), estimator.leading_log_likelihoods(*given)
+    assert np.allclose(special.softmax(screened, 1), special.softmax(exact, 1), atol=1e-5)
+    assert np.allclose(screened, exact, atol=1e-2) == (slopes == (0.5,))
+
+
 def test_the_floor_depends_on_frequency(paper_run):
     noise = 0.05 * np.random.default_rng(0).standard_normal(40_000)
     enhanced = enhance(paper_model(paper_run, "mixmax"), noise, 8000, noise=torch.tensor(2 * noise))
