@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import torch
 
-from mixmax_sb.kernels.arrays import broadcast, full_like
-from mixmax_sb.kernels.cellwise import cellwise
+from mixmax_sb.kernels.arrays import full_like
+from mixmax_sb.kernels.cellwise import broadcast, cellwise
 from mixmax_sb.kernels.linear import Matrix, project
 from mixmax_sb.maths.bands import LOG_BIAS, LOG_STD, mel_bands
 from mixmax_sb.maths.primitives import (
@@ -32,6 +32,7 @@ _REGIONS = 16  # mel bands, over which a rise above the floor is pooled
 # A cell's vote is a logistic function of the log of its rise and of its region's. These were fitted
 # on synthetic mixtures. The minimum of the past lies lower than the two-sided floor.
 _THRESHOLD, _CAUSAL_THRESHOLD, _RISE_SLOPE, _REGION_SLOPE = 2.4, 3.0, 2.1, 2.4
+_EMPTY_SHARE = 1e-4  # of the mean power: a region under it is empty, and follows the others
 _LEAST_VOTE = 1e-4  # so that a bin which never nears its floor still has a mean
 _VOTE_BIAS = 0.4  # nepers: the mean is over logs of block powers, without the noise's own peaks
 # In under two seconds of sound the floor may well be speech, so the noise is set lower. The
@@ -136,6 +137,11 @@ def _ratio(power: Value, floor: Value) -> Value:
 
 
 @formula
+def _log_of_region(power: Value, mean: Value) -> Value:
+    return log(power + _EMPTY_SHARE * mean)
+
+
+@formula
 def _noise_votes(power: Value, rise: Value, region: Value, threshold: Value) -> tuple[Value, Value]:
     """Return a cell's weight as noise, and its log power times that weight."""
     weight = _LEAST_VOTE + sigmoid(threshold - _RISE_SLOPE * log(rise) - _REGION_SLOPE * region)
@@ -164,6 +170,8 @@ class _Constants(NamedTuple):
     pool: Matrix
     spread: Matrix
     loudness: Matrix
+    mean_of_regions: Matrix
+    key: Matrix
     noise_std: Array
 
 
@@ -181,6 +189,10 @@ class LocalAdaptation(Adaptation):
         The reach of the noise's mean.
     channel_seconds : float
         The reach of the speech spectrum's mean. It must span several syllables.
+    step_decibels : float, optional
+        Where the floor steps by more than this, the two sides count less for each other, and from
+        twice this not at all. So a faint gap, a cut or a drop in level misleads neither mean.
+        Steps of the power itself bound the smoothing in the same way.
 
     Example
     -------
@@ -191,11 +203,15 @@ class LocalAdaptation(Adaptation):
     normalises = replayable = True
 
     def __init__(
-        self, floor_seconds: float = 1.6, noise_seconds: float = 2.5, channel_seconds: float = 3.0
+        self,
+        floor_seconds: float = 1.6,
+        noise_seconds: float = 2.5,
+        channel_seconds: float = 3.0,
+        step_decibels: float | None = None,
     ) -> None:
         super().__init__()
         self.floor_seconds, self.noise_seconds = floor_seconds, noise_seconds
-        self.channel_seconds = channel_seconds
+        self.channel_seconds, self.step_decibels = channel_seconds, step_decibels
         self.context = chained(floor_seconds, noise_seconds, channel_seconds)
 
     @cached
@@ -204,16 +220,28 @@ class LocalAdaptation(Adaptation):
         blur, bands = (2.0 - distance).clamp(min=0), mel_bands(bins, _REGIONS)
         region = blur[:_REGIONS, :_REGIONS]
         rumble = torch.arange(bins)[:, None] * bin_hertz < _RUMBLE_HERTZ
+        mean = torch.full((_REGIONS, 1), 1 / _REGIONS)
         return _Constants(
             Matrix(blur / blur.sum(0)),
             bands.pool,
             Matrix(region / region.sum(0) @ bands.spread.values),
             Matrix(torch.where(rumble, _RUMBLE_WEIGHT, 1.0)),
+            Matrix(mean),
+            Matrix(mean * DB_PER_NEPER / (self.step_decibels or 1)),
             torch.full((1, bins), LOG_STD),
         )
 
-    def _noise(self, blocks: Array, smooth: Array, timeline: Timeline, own: _Constants) -> Array:
-        rise = cellwise(_ratio, smooth, timeline.floor(smooth, self.floor_seconds, "floor"))
+    def _between_steps(
+        self, power: Array, timeline: Timeline, own: _Constants, name: str
+    ) -> Timeline:
+        """Return the timeline whose means stop where the level of ``power`` steps."""
+        if not self.step_decibels:
+            return timeline
+        regions = project(power, own.pool)
+        levels = cellwise(_log_of_region, regions, project(regions, own.mean_of_regions))
+        return timeline.among_alike(project(levels, own.key), name)
+
+    def _noise(self, blocks: Array, rise: Array, timeline: Timeline, own: _Constants) -> Array:
         region = project(cellwise(_log, project(rise, own.pool)), own.spread)
         threshold = _CAUSAL_THRESHOLD if timeline.causal else _THRESHOLD
         weight, votes = cellwise(_noise_votes, blocks, rise, region, threshold)
@@ -227,11 +255,14 @@ class LocalAdaptation(Adaptation):
         """Estimate them for every block of frames."""
         own = self._constants(frames.power, frames.power.shape[-1], frames.bin_hertz)
         blocks = timeline.blocks(frames.power, "power")
-        smooth = timeline.average(project(blocks, own.blur), _SMOOTHING_SECONDS, "smooth power")
+        steady = self._between_steps(blocks, timeline, own, "level of the blocks")
+        smooth = steady.average(project(blocks, own.blur), _SMOOTHING_SECONDS, "smooth power")
         if clip:
             noise = broadcast(weighted_mean(clip.power, clip.not_silent), blocks)
         else:
-            noise = self._noise(blocks, smooth, timeline, own)
+            floor = timeline.floor(smooth, self.floor_seconds, "floor")
+            timeline = self._between_steps(floor, timeline, own, "level of the floor")
+            noise = self._noise(blocks, cellwise(_ratio, smooth, floor), timeline, own)
         speech = cellwise(_speech_power, smooth, project(noise, own.blur))
         channel = timeline.average(speech, self.channel_seconds, "channel")
         snr = cellwise(_decibels, project(channel, own.loudness), project(noise, own.loudness))

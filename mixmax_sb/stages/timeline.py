@@ -5,10 +5,10 @@ from functools import cache
 
 import numpy as np
 
-from mixmax_sb.kernels.arrays import BLOCK, Array
+from mixmax_sb.kernels.arrays import BLOCK, Array, on_loops
 from mixmax_sb.kernels.carried import TensorMemory
 from mixmax_sb.kernels.memory import Memory
-from mixmax_sb.kernels.shifts import previous
+from mixmax_sb.kernels.shifts import previous, zeros
 from mixmax_sb.kernels.sliding import sliding_extreme, sliding_mean, sliding_weight
 
 MAX_SECONDS = 10
@@ -71,6 +71,7 @@ class Timeline:
     """
 
     causal, scope = False, ""
+    _keys: Array | None = None
 
     def __init__(self, not_silent: Array, frame_rate: float) -> None:
         self.not_silent, self._block_rate = not_silent, frame_rate / BLOCK
@@ -83,12 +84,12 @@ class Timeline:
     def average(self, blocks: Array, seconds: float, name: str) -> Array:
         """Return the local mean, under a weight that falls to zero ``seconds`` away."""
         reach = window_rows(seconds, self._block_rate)
-        return sliding_mean(blocks, self._block_weights, _triangle(reach), reach - 1)
+        return sliding_mean(blocks, self._block_weights, _triangle(reach), reach - 1, 1, self._keys)
 
     def observed_share(self, seconds: float) -> Array:
         """Return the share of such a mean's weight that falls on sound."""
         reach = window_rows(seconds, self._block_rate)
-        return sliding_weight(self._block_weights, _triangle(reach), reach - 1)
+        return sliding_weight(self._block_weights, _triangle(reach), reach - 1, 1, self._keys)
 
     def floor(self, blocks: Array, seconds: float, name: str) -> Array:
         """Remove every peak shorter than ``seconds``. A longer step stays where it is."""
@@ -103,11 +104,21 @@ class Timeline:
 
     def state(self, size: int, name: str) -> np.ndarray:
         """Return a ``[1, size]`` array for a recurrence to keep its state in."""
-        return np.zeros((1, int(size)), np.float32)
+        return zeros(int(size)) if on_loops(self.not_silent) else np.zeros((1, 0), np.float32)
 
     def previous(self, x: Array, name: str) -> Array:
         """Return the frame before each frame. Zeros come before the first."""
         return previous(x, self.state(x.shape[-1], name))
+
+    def among_alike(self, keys: Array, name: str) -> "Timeline":
+        """Return this timeline, with ``average`` and ``observed_share`` kept to like blocks.
+
+        ``keys`` has one value for each block. Blocks count for each other in full where their keys
+        are up to 1 apart, and not at all from 2 on.
+        """
+        inner = copy.copy(self)
+        inner._keys = keys
+        return inner
 
     def within(self, scope: str) -> "Timeline":
         """Return this timeline for a second use of the same stages, whose names are kept apart."""
@@ -141,10 +152,17 @@ class CausalTimeline(Timeline):
     ) -> None:
         self.not_silent, self._frame_rate, self._memory = not_silent, frame_rate, memory
 
-    def _mean(self, x: Array, taps: np.ndarray, name: str) -> Array:
+    def _mean(self, x: Array, taps: np.ndarray, name: str, keys: Array | None = None) -> Array:
         if self._memory:
-            return self._memory.mean(x, taps, self.scope + name)
-        return sliding_mean(x, self.not_silent, taps, len(taps) - 1)
+            return self._memory.mean(x, taps, self.scope + name, keys)
+        return sliding_mean(x, self.not_silent, taps, len(taps) - 1, 1, keys)
+
+    def among_alike(self, keys: Array, name: str) -> Timeline:
+        """Return this timeline, with ``average`` and ``observed_share`` kept to like frames."""
+        if self._memory:
+            width = window_rows(MAX_SECONDS, self._frame_rate)
+            keys = self._memory.keys(keys, width, self.scope + name)
+        return super().among_alike(keys, name)
 
     def blocks(self, x: Array, name: str) -> Array:
         """Return the mean over the block that ends at each frame."""
@@ -152,14 +170,14 @@ class CausalTimeline(Timeline):
 
     def average(self, blocks: Array, seconds: float, name: str) -> Array:
         """Return the recent mean, under a weight that falls to zero ``seconds`` ago."""
-        return self._mean(blocks, _parabola(seconds, self._frame_rate), name)
+        return self._mean(blocks, _parabola(seconds, self._frame_rate), name, self._keys)
 
     def observed_share(self, seconds: float) -> Array:
         """Return the share of such a mean's weight that falls on sound."""
         taps = _parabola(seconds, self._frame_rate)
         if self._memory:
-            return self._memory.weight(taps)
-        return sliding_weight(self.not_silent, taps, len(taps) - 1)
+            return self._memory.weight(taps, self._keys)
+        return sliding_weight(self.not_silent, taps, len(taps) - 1, 1, self._keys)
 
     def floor(self, blocks: Array, seconds: float, name: str) -> Array:
         """Return the recent minimum."""
