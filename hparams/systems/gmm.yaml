@@ -1,9 +1,9 @@
-# The default system: a clean-speech GMM, with noise, level and channel from the recording.
+# The GMM system: a clean-speech GMM, with noise, level and channel from the recording.
 
 # Free to change when loading.
 estimator: max  # max, pla, vts or multidim
 slopes: null  # for pla; null is PLA(3)
-max_attenuation: 30  # dB
+max_attenuation: 24  # dB
 
 # Fixed by training.
 sample_rate: 16000
@@ -26,11 +26,13 @@ adaptation: !new:mixmax_sb.stages.LocalAdaptation
     floor_seconds: 1.6
     noise_seconds: 2.5
     channel_seconds: 3.0
+    step_decibels: 12
 
-prior: !new:mixmax_sb.stages.GmmPrior
+prior: !new:mixmax_sb.stages.ContextualGmmPrior
+    stft: !ref <stft>
     gmm: !ref <gmm>
-    bands: 48
-    temperature: 8.0
+    bands: 24
+    temperature: 4.0
     drift_seconds: 0.2
     variance_seconds: 1.0
     refined: true
@@ -42,6 +44,10 @@ inference: !new:mixmax_sb.stages.PriorInference
 
 gain: !new:mixmax_sb.stages.PresenceGain
     smoothing: 0.2
+    keep_onsets: true
+
+upper_band: !new:mixmax_sb.stages.TrackedUpperBand
+    bands: 24
 
 enhancer: !new:mixmax_sb.enhancer.Enhancer
     stft: !ref <stft>
@@ -49,6 +55,9 @@ enhancer: !new:mixmax_sb.enhancer.Enhancer
     inference: !ref <inference>
     gain: !ref <gain>
     max_attenuation: !ref <max_attenuation>
+    upper_band: !ref <upper_band>
+    fade: null  # The prior sees the SNR, and has learned to pass what is clean.
+    remove_offset: true
 
 modules:
     enhancer: !ref <enhancer>

@@ -1,4 +1,4 @@
-# Train the default system on clean speech alone.
+# Train the GMM system on clean speech alone.
 #     mixmax-sb train gmm --speech=FOLDER
 
 seed: 1234
@@ -22,15 +22,15 @@ variance_floor: 0.01
 
 # Refinement through the estimator, on noise made by formula, babble made from the speech, and any
 # recorded noise.
-gradient_epochs: 12  # 0 leaves it out
-steps_per_epoch: 99
+gradient_epochs: 10  # 0 leaves it out
+steps_per_epoch: 300
 batch_size: 8
-learning_rate: 0.03
+learning_rate: 0.02
 max_grad_norm: 1.0
-snr_weight: 0.055
-envelope_weight: 0.5
-disturbance_weight: 1.0
-spectral_weight: 0.0
+snr_weight: 0.2
+envelope_weight: 2.0
+disturbance_weight: 7.0
+spectral_weight: 0.2
 
 # Made with the system's stft. Any module of (enhanced, clean, noisy, rate) will do.
 loss: !name:mixmax_sb.training.loss.EnhancementLoss
@@ -38,6 +38,7 @@ loss: !name:mixmax_sb.training.loss.EnhancementLoss
     envelope_weight: !ref <envelope_weight>
     disturbance_weight: !ref <disturbance_weight>
     spectral_weight: !ref <spectral_weight>
+    knee: 12
 
 # A parameter goes to the first that selects it. Muon trains a network's matrices in fewer steps.
 optimizers:
@@ -63,23 +64,29 @@ estimator_shares: {}  # of the batches that go through other estimators than the
 
 # Made with the system's stft and the segments of speech, noise and rooms. neural.yaml explains it.
 mixer: !name:mixmax_sb.training.mixing.mixer.Mixer
-    frames: 256
-    voices: {adult: 1}
-    noises: {steady: 2.0, restless: 1.5, tonal: 0.6, events: 0.5, babble: 2.5, recorded: 7.0}
-    snr: [-3, 20]
-    high_snr: [18, 34]
+    frames: 200
+    voices: {adult: 0.95, child: 0.03, singer: 0.02}
+    noises: {steady: 2.2, restless: 1.3, machine: 0.15, tonal: 0.4, events: 0.2, babble: 2.5, recorded: 7.0}
+    snr: [-3, 22]
+    high_snr: [20, 37]
     level: [-50, -10]
-    room_tone: [-58, -40]
+    room_tone: [-62, -44]
     gate: [3, 0.03]
     chances:
-        clean: 0.04
-        high_snr: 0.1
+        clean: 0.06
+        clean_rumble: 0.5
+        high_snr: 0.17
         noise_only: 0.025
         second_noise: 0.5
         steady_bed: 0.5
         rumble: 0.35
-        noise_changes: 0.07
+        noise_changes: 0.05
+        noise_gap: 0.03
+        cut: 0.03
         band_limited: 0.12
-        clipped: 0.03
-        digital_silence: 0.05
+        squelch: 0.1
+        clipped: 0.02
+        level_step: 0.06
+        digital_silence: 0.04
+        short: 0.06
         half_rate: 0.1

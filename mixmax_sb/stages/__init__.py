@@ -7,18 +7,18 @@ from mixmax_sb.stages.estimators import Estimator, Max, Multidim, Pla, Vts
 from mixmax_sb.stages.filter_gain import FilterGain
 from mixmax_sb.stages.gain import GainRule, MmseGain, PresenceGain
 from mixmax_sb.stages.gmm import SpeechGmm
+from mixmax_sb.stages.gmm_context import ContextualGmmPrior
 from mixmax_sb.stages.gmm_prior import GmmPrior
 from mixmax_sb.stages.inference import Inference, MixtureInference, PriorInference
 from mixmax_sb.stages.neural_prior import NeuralPrior
 from mixmax_sb.stages.prior import Prior
 from mixmax_sb.stages.stft import Stft
+from mixmax_sb.stages.tracked_band import TrackedUpperBand
 from mixmax_sb.stages.upper_band import UpperBand, UpperPrior
 
-__all__ = [  # noqa: RUF022
-    "Stage", "Stft", "SpeechGmm",
-    "Adaptation", "LeadingNoise", "LocalAdaptation",
-    "Inference", "MixtureInference", "PriorInference", "Prior", "GmmPrior", "NeuralPrior",
-    "UpperPrior", "UpperBand", "ChannelLinks",
-    "Estimator", "Max", "Multidim", "Pla", "Vts",
-    "GainRule", "MmseGain", "PresenceGain", "FilterGain",
+__all__ = [
+    "Adaptation", "ChannelLinks", "ContextualGmmPrior", "Estimator", "FilterGain", "GainRule",
+    "GmmPrior", "Inference", "LeadingNoise", "LocalAdaptation", "Max", "MixtureInference",
+    "MmseGain", "Multidim", "NeuralPrior", "Pla", "PresenceGain", "Prior", "PriorInference",
+    "SpeechGmm", "Stage", "Stft", "TrackedUpperBand", "UpperBand", "UpperPrior", "Vts",
 ]  # fmt: skip

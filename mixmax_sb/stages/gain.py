@@ -17,6 +17,7 @@ _NEPERS_PER_DB = math.log(10) / 20
 _DEEPEST_DB = 400  # An infinite attenuation stands for this.
 # The attenuation is full once sound fills this share of the weight of a window of this reach.
 _LEARNED_SHARE, _LEARNING_SECONDS = 0.4, 1.0
+_STRONG_NEPERS, _STRONG_RAMP = 2.0, 2.0  # A cell this far above the noise is no lone peak of it.
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,14 @@ def _blend(presence: Value, floor: Value) -> Value:
     return floor + (1.0 - floor) * presence
 
 
+@formula
+def _blend_with_onsets(
+    smoothed: Value, presence: Value, y: Value, noise: Value, floor: Value
+) -> Value:
+    strong = clip((y - noise - _STRONG_NEPERS) / _STRONG_RAMP, 0.0, 1.0)
+    return _blend(smoothed + strong * maximum(presence - smoothed, 0.0), floor)
+
+
 class PresenceGain(GainRule):
     """Keeps of each bin the probability that speech dominates it, above a floor.
 
@@ -100,6 +109,9 @@ class PresenceGain(GainRule):
     ---------
     smoothing : float
         The share of each neighbouring frame, which keeps lone noise peaks from ringing as tones.
+    keep_onsets : bool
+        Whether a cell far above the noise is spared a lower gain from that smoothing. In light
+        noise, blunted onsets would do more harm than the noise.
 
     Example
     -------
@@ -110,9 +122,9 @@ class PresenceGain(GainRule):
     moment = "presence"
     replayable, context = True, _LEARNING_SECONDS
 
-    def __init__(self, smoothing: float = 0.2) -> None:
+    def __init__(self, smoothing: float = 0.2, keep_onsets: bool = False) -> None:
         super().__init__()
-        self.smoothing = smoothing
+        self.smoothing, self.keep_onsets = smoothing, keep_onsets
 
     def floor(self, scene: Scene, timeline: Timeline, strength: Strength) -> Array:
         """Return the least gain of each frame or block."""
@@ -128,7 +140,11 @@ class PresenceGain(GainRule):
         self, belief: Belief, scene: Scene, timeline: Timeline, strength: Strength
     ) -> Array | Change:
         presence = timeline.smooth(belief.value, self.smoothing, "presence")
-        return self.blend(presence, self.floor(scene, timeline, strength))
+        floor = self.floor(scene, timeline, strength)
+        if not self.keep_onsets:
+            return self.blend(presence, floor)
+        noise = (belief.evidence or belief).noise
+        return cellwise(_blend_with_onsets, presence, belief.value, belief.y, noise, floor)
 
 
 @formula

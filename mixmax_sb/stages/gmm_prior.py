@@ -12,13 +12,30 @@ from mixmax_sb.stages.adaptation import MIN_VARIANCE
 from mixmax_sb.stages.base import Frames, Gaussian, Scene, cached
 from mixmax_sb.stages.estimators import Estimator, Observation
 from mixmax_sb.stages.gmm import SpeechGmm
-from mixmax_sb.stages.prior import Prior, Priors
+from mixmax_sb.stages.prior import BandView, Prior, Priors
 from mixmax_sb.stages.timeline import Timeline, chained
 
-_ACTIVITY_SECONDS = 0.3  # a syllable
+ACTIVITY_SECONDS = 0.3
+"""A syllable."""
 _STEP_GAINS = 0.8, 0.3, 0.8, 0.3, 0.0
 """The factors of ``_update_noise`` before refinement: a damped step, fitted on mixtures."""
 _MIN_ENVELOPE_VARIANCE = 0.1  # of a band's log power, once the periodogram's own is taken out
+
+
+class Weighing(NamedTuple):
+    """What the mixture makes of each frame: its ``posterior``, and the rest by band."""
+
+    posterior: Array
+    noise_shift: Array
+    noise_scale: Array
+    prior_speech: Array
+    """The mean of the merged components."""
+    speech: Array
+    """E[x]."""
+    drift: Array
+    """E[n], less the noise's mean."""
+    presence: Array
+    presence_blocks: Array
 
 
 class _Constants(NamedTuple):
@@ -111,7 +128,7 @@ class GmmPrior(Prior):
         super().__init__(gmm.means.shape[1], bands)
         self.gmm, self.temperature, self.refined = gmm, temperature, refined
         self.drift_seconds, self.variance_seconds = drift_seconds, variance_seconds
-        self.context = chained(drift_seconds, variance_seconds, _ACTIVITY_SECONDS)
+        self.context = chained(drift_seconds, variance_seconds, ACTIVITY_SECONDS)
         components = len(gmm.weights)
         self.weight_corrections = torch.nn.Parameter(torch.zeros(2, components))
         self.component_corrections = torch.nn.Parameter(torch.zeros(2, 6, components, self.bands))
@@ -152,37 +169,43 @@ class GmmPrior(Prior):
             spread=Matrix(spread),
         )
 
-    def forward(
-        self, frames: Frames, scene: Scene, timeline: Timeline, estimator: Estimator
-    ) -> Priors:
-        """Return the priors of every frame."""
-        own, view = self._constants(frames.power, timeline.causal), self.view(frames, scene)
+    def posterior(self, scores: Array, log_weights: Array, timeline: Timeline) -> Array:
+        """Return each component's probability in each frame, given their log likelihoods."""
+        return softmax(scores, log_weights)[0]
+
+    def weigh(self, view: BandView, timeline: Timeline, estimator: Estimator) -> Weighing:
+        """Weigh the components, and take the step of EM."""
+        own = self._constants(view.y, timeline.causal)
         mean, weights = cellwise(_biased, view.noise, view.audible, own.noise_bias, own.evidence)
         observed = Observation(view.y, Gaussian(mean, own.noise_std), weights)
-        posterior, _ = softmax(
-            estimator.log_likelihoods(observed, own.components, None), own.log_weights
-        )
+        scores = estimator.log_likelihoods(observed, own.components, None)
+        posterior = self.posterior(scores, own.log_weights, timeline)
         shift = project(posterior, own.component_shift)
         scale = project(posterior, own.component_scale)
+        mean, std = project(posterior, own.band_mean), project(posterior, own.band_std)
+        names = "speech", "noise", "noise_square", "presence"
+        speech, *moments = estimator.expect(names, observed, Gaussian(mean, std), None)
+        drift, variance, presence = cellwise(_deviations, *moments, *observed.noise, view.audible)
+        presence_blocks = timeline.blocks(presence, "presence blocks")
         if self.drift_seconds:
-            mean, std = project(posterior, own.band_mean), project(posterior, own.band_std)
-            names = "noise", "noise_square", "presence"
-            first, square, presence = estimator.expect(names, observed, Gaussian(mean, std), None)
-            drift, variance, presence = cellwise(
-                _deviations, first, square, presence, *observed.noise, view.audible
-            )
-            activity = project(
-                timeline.blocks(presence, "presence blocks"), self.mean_of_bands(mean)
-            )
-            drift, variance = timeline.blocks(drift, "drifts"), timeline.blocks(variance, "squares")
+            activity = project(presence_blocks, self.mean_of_bands(mean))
+            drifts, squares = timeline.blocks(drift, "drifts"), timeline.blocks(variance, "squares")
             shift, scale = cellwise(
                 _update_noise,
                 shift,
                 scale,
-                timeline.average(drift, self.drift_seconds, "noise drift"),
-                timeline.average(variance, self.variance_seconds, "noise variance"),
-                timeline.average(activity, _ACTIVITY_SECONDS, "activity"),
+                timeline.average(drifts, self.drift_seconds, "noise drift"),
+                timeline.average(squares, self.variance_seconds, "noise variance"),
+                timeline.average(activity, ACTIVITY_SECONDS, "activity"),
                 *own.step_gains,
             )
+        return Weighing(posterior, shift, scale, mean, speech, drift, presence, presence_blocks)
+
+    def forward(
+        self, frames: Frames, scene: Scene, timeline: Timeline, estimator: Estimator
+    ) -> Priors:
+        """Return the priors of every frame."""
+        own = self._constants(frames.power, timeline.causal)
+        posterior, shift, scale, *_ = self.weigh(self.view(frames, scene), timeline, estimator)
         speech = Gaussian(project(posterior, own.bin_mean), project(posterior, own.bin_std))
         return Priors(speech, project(shift, own.spread), project(scale, own.spread))
