@@ -31,7 +31,7 @@ from mixmax_sb.training.mixture_batches import MixtureBatches
 from mixmax_sb.training.model_folder import first_system, save_folder, start_from
 from mixmax_sb.training.pairs import Twins, noisy_split, paired_segments, read_twins
 from mixmax_sb.training.plots import plot_components, plot_histories
-from mixmax_sb.training.resuming import begin_or_resume
+from mixmax_sb.training.resuming import begin_or_resume, earlier_system
 
 logger = logging.getLogger(__name__)
 
@@ -68,19 +68,18 @@ def train(hparams: Hparams, run_opts: RunOptions) -> Path:
     """Train, or resume. Return the model's folder."""
     # Build the system from its own YAML.
     torch.manual_seed(hparams["seed"])
-    system = first_system(hparams["system"], hparams.get("start_from", "")).change(
-        hparams["settings"]
-    )
+    folder, source = output_folder(hparams, run_opts), hparams.get("start_from", "")
+    resumed = earlier_system(folder, hparams)
+    system = resumed or first_system(hparams["system"], source).change(hparams["settings"])
     stages = system.build()
     enhancer, gmm = stages["enhancer"].eval(), stages.get("gmm")
     descends = bool(list(enhancer.parameters())) and hparams.get("gradient_epochs", 0) > 0
     fits = gmm is not None and hparams["em_epochs"] > 0
-    if not (fits or descends) or (gmm is not None and not (fits or hparams.get("start_from"))):
+    if not (fits or descends) or (gmm is not None and not (fits or source)):
         raise InputError("There is nothing to train: the number of epochs must be at least 1.")
-    earlier = start_from(hparams["start_from"], enhancer) if hparams.get("start_from") else {}
+    earlier = start_from(source, enhancer) if source and not resumed else {}  # or a checkpoint's
 
     # Prepare the data and the experiment's folder.
-    folder = output_folder(hparams, run_opts)
     twins = read_twins(hparams) if hparams.get("clean") or hparams.get("noisy") else {}
     speech, noise, rooms = prepare_data(hparams, twins)
     pairs = {"pairs": noisy_split(speech, twins)} if twins else {}
@@ -95,7 +94,7 @@ def train(hparams: Hparams, run_opts: RunOptions) -> Path:
     if gmm is not None and fits:
         em = GmmPhase(enhancer, gmm, hparams, run_opts, folder / "em")
         spectra = [SpeechBatches(list(chain(*sources)), enhancer) for sources in speech]
-        if not hparams.get("start_from"):
+        if not source:
             em.start(spectra[0])
         histories[f"EM: {em.measure}"] = em.run(*spectra)
         seconds += em.history.seconds

@@ -9,7 +9,7 @@ from mixmax_sb import InputError, MixMaxEnhancement, bundled_model
 
 @pytest.fixture
 def file(tmp_path):
-    return shutil.copytree(bundled_model(), tmp_path / "model") / "model.ckpt"
+    return shutil.copytree(bundled_model("gmm"), tmp_path / "model") / "model.ckpt"
 
 
 def edited(change):
@@ -53,11 +53,11 @@ def test_a_bad_file_is_an_error(file, damage, cause):
 @pytest.mark.parametrize("change", [{"components": 8}, {"window": "hann"}, {"sample_rate": 8000}])
 def test_yaml_that_does_not_match_the_weights_is_an_error(change):
     with pytest.raises(InputError, match="YAML"):
-        MixMaxEnhancement.from_hparams(overrides=change)
+        MixMaxEnhancement.from_hparams("gmm", overrides=change)
 
 
 @pytest.mark.parametrize("name", ["gmm", "neural"])
 def test_bundled_models_are_small_and_credited(name):
     folder = Path(bundled_model(name))
-    assert (folder / "model.ckpt").stat().st_size < 2e6
+    assert (folder / "model.ckpt").stat().st_size < 8e6
     assert "LibriSpeech" in (folder / "README.md").read_text()

@@ -21,10 +21,10 @@ system: neural  # a file, or the name of one in systems/
 settings: {}  # changes to it; an option or a line such as units: 256 joins them
 start_from: ""  # a model of that system to fine-tune, such as neural; by default random weights
 
-gradient_epochs: 34
-steps_per_epoch: 200
+gradient_epochs: 120
+steps_per_epoch: 400
 batch_size: 16
-learning_rate: 0.005
+learning_rate: 0.004
 max_grad_norm: 5.0
 snr_weight: 0.1
 envelope_weight: 4.5
@@ -38,11 +38,11 @@ loss: !name:mixmax_sb.training.loss.EnhancementLoss
     disturbance_weight: !ref <disturbance_weight>
     spectral_weight: !ref <spectral_weight>
 
-# A parameter goes to the first that selects it. Muon trains a network's matrices in fewer steps.
+# A parameter goes to the first that selects it. SOAP trains a network's matrices in fewer steps.
 optimizers:
-    muon:
+    soap:
         select: !name:mixmax_sb.training.gradient_phase.is_matrix
-        opt_class: !name:mixmax_sb.training.muon.Muon
+        opt_class: !name:mixmax_sb.training.soap.Soap
             lr: !ref <learning_rate>
             weight_decay: 0.05
     adam:
@@ -55,7 +55,7 @@ scheduler: !name:torch.optim.lr_scheduler.LambdaLR
     lr_lambda: !name:mixmax_sb.training.schedule.trapezoid
         steps: !ref <gradient_epochs> * <steps_per_epoch>
         warm_up_steps: 50
-        decay_share: 0.5
+        decay_share: 0.35
 
 # One set of weights serves whole recordings and streams, and all four estimators.
 causal_share: 0.3  # of the batches
@@ -73,7 +73,8 @@ mixer: !name:mixmax_sb.training.mixing.mixer.Mixer
     cache_gigabytes: 3
     # The weights of the kinds in mixing/voices.py and mixing/noises.py.
     voices: {adult: 0.88, child: 0.05, singer: 0.07}
-    noises: {steady: 1.8, restless: 1.0, tonal: 0.7, events: 0.9, babble: 2.2, recorded: 6.0, taps: 1.2}
+    noises:
+        {steady: 1.6, restless: 0.9, machine: 0.6, tonal: 0.7, events: 0.8, babble: 2.2, recorded: 6.5, taps: 1.2}
     snr: [-4, 22]  # dB
     high_snr: [20, 37]
     level: [-50, -10]  # dB of full scale
@@ -88,6 +89,7 @@ mixer: !name:mixmax_sb.training.mixing.mixer.Mixer
         steady_bed: 0.4  # a softer, steady noise under the others
         rumble: 0.25
         noise_changes: 0.06  # to another, louder or softer
+        noise_gap: 0.08  # as where two recordings of it are joined
         cut: 0.06  # between a clean and a noisy passage
         band_limited: 0.1
         squelch: 0.12  # gated gaps with a faint hiss, as on a radio

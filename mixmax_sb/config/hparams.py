@@ -30,7 +30,9 @@ def open_recipe(kind: str, name: str | Path) -> Document:
     document = Document.find(name, kind)
     if kind == "train" and "snr_weight" in document.values and "loss" not in document.values:
         today = Document.find("neural" if "noise" in document.values else "gmm", kind).values
+        today["optimizers"] = Document.find("gmm", kind).values["optimizers"]  # Muon and Adam
         today.update(spectral_weight=0.0, disturbance_weight=1.0)  # the loss that it had
+        today["loss"].pop("knee", None)
         if document.values.get("system") == "neural":
             document.values["system"] = "neural_small"
         document.values.update({k: v for k, v in today.items() if k not in document.values})

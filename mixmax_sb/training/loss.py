@@ -1,5 +1,7 @@
 """How far enhanced speech is from clean speech."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -13,6 +15,7 @@ _LEAST_POWER = 1e-7  # of a bin, where the noisy mean is 1: the compression is s
 _LEAST_ERROR = 1e-4  # An SNR above 40 dB earns nothing more.
 _LEAST_SPEECH = 1e-5  # An example with less power than this has no speech.
 _RESIDUE_WEIGHT = 10  # on the power that is left of such an example
+_OFFSET_SHARE = 1e-3  # of an offset's power counts as sound, for an example that has little else
 
 
 def _compare(real: Tensor, imaginary: Tensor, clean_real: Tensor, clean_imaginary: Tensor) -> tuple:
@@ -45,6 +48,9 @@ class EnhancementLoss(torch.nn.Module):
         The reward for a correlation of 1.
     spectral_weight, disturbance_weight : float
         The factors on those two terms.
+    knee : float, optional
+        Beyond this distance from the best, an example's loss grows only as its log. That keeps a
+        small model from spending itself on examples that it cannot mend.
 
     Example
     -------
@@ -62,11 +68,13 @@ class EnhancementLoss(torch.nn.Module):
         envelope_weight: float,
         spectral_weight: float = 1.0,
         disturbance_weight: float = 1.0,
+        knee: float | None = None,
     ) -> None:
         super().__init__()
         self.hop, self.bins, self.perception = stft.hop, stft.bins, Perception(stft)
         self.snr_weight, self.envelope_weight = snr_weight, envelope_weight
         self.spectral_weight, self.disturbance_weight = spectral_weight, disturbance_weight
+        self.knee = knee
 
     def _perceived(self, enhanced: Tensor, speech: Tensor) -> Tensor:
         disturbance = self.perception.disturbance(enhanced, speech)
@@ -77,7 +85,8 @@ class EnhancementLoss(torch.nn.Module):
         """Return each example's loss, from ``[batch, samples]`` waveforms at ``rate``."""
         hop = self.hop(rate)
         # This gives the noisy signal a power of 1 a bin, if it is spread over the model's bins.
-        scale = (noisy.var(1) * hop * hop / (self.bins - 1) + 1e-20).rsqrt()[:, None, None]
+        level = noisy.var(1) + _OFFSET_SHARE * noisy.mean(1).square()
+        scale = (level * hop * hop / (self.bins - 1) + 1e-20).rsqrt()[:, None, None]
         window = torch.hann_window(2 * hop).to(noisy).sqrt() * scale
         spectra = (torch.fft.rfft(x.unfold(1, 2 * hop, hop) * window) for x in (enhanced, speech))
         parts = (part.contiguous() for x in spectra for part in (x.real, x.imag))
@@ -86,6 +95,10 @@ class EnhancementLoss(torch.nn.Module):
         snr = 10 * (power / (error + _LEAST_ERROR * power)).log10()
         heard = fused(self._perceived)(*own_band) - self.snr_weight * snr
         residue = _RESIDUE_WEIGHT * error
-        return self.spectral_weight * compressed + torch.where(
+        loss = self.spectral_weight * compressed + torch.where(
             power > _LEAST_SPEECH, heard, residue
         )
+        if self.knee is None:
+            return loss
+        above_best = loss - 10 * math.log10(_LEAST_ERROR) * self.snr_weight
+        return self.knee * torch.log1p(above_best.relu() / self.knee)

@@ -74,3 +74,9 @@ def test_muon_takes_torchs_steps(shape):
         for optimizer in optimizers:
             optimizer.step()
     assert (ours - theirs).norm() < 0.05 * (ours - start).norm()
+
+
+def test_an_example_that_is_nearly_all_offset_does_not_swamp_its_batch():
+    noisy = 0.01 + 1e-6 * np.random.default_rng(0).standard_normal(16000)
+    left_over = 0.1 * noisy
+    assert loss(left_over, 0 * noisy, noisy) < 200

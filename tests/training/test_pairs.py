@@ -76,7 +76,7 @@ def test_gmm_goes_on_from_a_model_with_recorded_noise(corpus, tmp_path, monkeypa
         assert not command("train", "gmm", *common, f"--output_folder={tmp_path / name}", *options)
         return weights(tmp_path / name)
 
-    start, noise = load().enhancer.inference.prior.state_dict(), f"--noise={corpus / 'noise'}"
+    start, noise = load("gmm").enhancer.inference.prior.state_dict(), f"--noise={corpus / 'noise'}"
     plain, recorded = run("plain", "--em_epochs=0"), run("recorded", "--em_epochs=0", noise)
     assert recorded["gmm.means"].equal(start["gmm.means"])
     assert 0 < (recorded["band_corrections"] - start["band_corrections"]).abs().max() < 0.01

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import ROOT, command, enhance, history, pair, python, torchrun, weights, write
+from mixmax_sb.recipes import train
 
 from mixmax_sb import MixMaxEnhancement, bundled_model
 from mixmax_sb.config.packaged import HPARAMS
@@ -62,9 +63,13 @@ def test_train_export_load_evaluate(run, corpus, tmp_path):
     assert len((scores / "scores.csv").read_text().splitlines()) == 15
 
 
-def test_two_processes_give_the_result_of_one(run, corpus, tmp_path):
-    torchrun(*options(run.name, corpus, tmp_path))
-    assert_same(run, tmp_path, 2e-4)
+@pytest.mark.parametrize("kind", ["gmm", "neural"])
+def test_two_processes_give_the_result_of_one(kind, corpus, tmp_path):
+    """SOAP's first axes are a matter of rounding, so Adam stands in for it."""
+    adam = ["--optimizers={soap: {opt_class: !name:torch.optim.Adam }}"] * (kind == "neural")
+    assert command(*options(kind, corpus, tmp_path / "one"), *adam) == 0
+    torchrun(*options(kind, corpus, tmp_path / "two"), *adam)
+    assert_same(tmp_path / "one", tmp_path / "two", 2e-5)
 
 
 def interrupt(monkeypatch, phase, after):
@@ -135,7 +140,8 @@ def test_fine_tuning_starts_from_the_given_weights(corpus, tmp_path):
 def test_validation_loss_falls(kind, corpus, tmp_path):
     """Validation's batches never change, so with no learning the loss would stay as it is."""
     line = *options(kind, corpus, tmp_path), "--gradient_epochs=4", "--steps_per_epoch=4"
-    assert command(*line, "--scheduler={lr_lambda: {warm_up_steps: 4}}") == 0
+    slow = "--learning_rate=0.004"  # The packaged rate of gmm is for larger batches.
+    assert command(*line, slow, "--scheduler={lr_lambda: {warm_up_steps: 4}}") == 0
     losses = [epoch["valid"] for epoch in history(tmp_path / "gradient")]
     assert losses[-1] < losses[0] - 0.03
 
@@ -209,3 +215,12 @@ def test_a_debug_run_leaves_the_folder_free_for_the_real_one(corpus, tmp_path):
     assert command(*line, "--debug") == 0
     assert weights(tmp_path / "debug") and not (tmp_path / "model").exists()
     assert command(*line) == 0 and len(history(tmp_path / "em")) == 3
+
+
+def test_a_run_keeps_its_system_when_the_packaged_one_changes(corpus, tmp_path, monkeypatch):
+    line = "train", "--system=papers", f"--speech={corpus}/clean", f"--output_folder={tmp_path}"
+    assert command(*line, "--components=2", "--em_epochs=1") == 0
+    packaged = train.first_system
+    monkeypatch.setattr(train, "first_system", lambda *a: packaged(*a).change({"window": "hann"}))
+    assert command(*line, "--components=2", "--em_epochs=2") == 0
+    assert command(*line, "--em_epochs=3") == 1

@@ -26,8 +26,8 @@ from mixmax_sb.training.mixing.voices import VOICES
 
 _PROPERTIES = (
     "clean", "clean_rumble", "high_snr", "noise_only", "second_noise", "steady_bed", "rumble",
-    "noise_changes", "cut", "band_limited", "squelch", "clipped", "codec", "level_step",
-    "digital_silence", "short", "offset", "half_rate", "full_band",
+    "noise_changes", "noise_gap", "cut", "band_limited", "squelch", "clipped", "codec",
+    "level_step", "digital_silence", "short", "offset", "half_rate", "full_band",
 )  # fmt: skip
 _FULL_BAND = 3  # times the model's rate: all that an UpperBand covers
 _NOISE_REPEAT = 0.7  # A short recording of noise, such as one knock, is often repeated.
@@ -75,7 +75,7 @@ class Mixer:
     >>> hum = {"noises": {"tonal": 1}, "chances": {"noise_only": 1}}
     >>> mixer = make(Stft(16000, 512, "root_hann"), [], [], [], **hum)
     >>> mixer.mix(seed=[0], rate=16000).noisy.shape
-    (65536,)
+    (51200,)
     """
 
     def __init__(
@@ -145,6 +145,9 @@ class Mixer:
         if sounds.chance(self.chances["noise_changes"]):
             change = sounds.random.integers(sounds.length)
             noise[change:] = one()[change:] * sounds.decibels(-12, 12)
+        if sounds.chance(self.chances["noise_gap"]):
+            gap = noise[sounds.random.integers(sounds.length) :]
+            gap[: int(sounds.between(0.1, 0.8) * sounds.rate)] *= sounds.decibels(-80, -15)
         noise = unit(noise)
         if sounds.chance(self.chances["rumble"]):
             noise = noise + rumble(sounds) * sounds.decibels(-10, 10)

@@ -28,6 +28,14 @@ def restless(sounds: Sounds, _sources: Sources | None = None) -> Signal:
     return unit(first + second * sounds.decibels(-20, 0))
 
 
+def machine(sounds: Sounds, sources: Sources) -> Signal:
+    """Noise that pulses evenly, as of an engine, a printer or a cicada."""
+    noise = (recorded if sources.noise.segments and sounds.chance(0.5) else steady)(sounds, sources)
+    pitch = sounds.between(2, 90) * sounds.wander(sounds.between(2, 10), sounds.between(0.01, 1))
+    pulses = sounds.harmonics(pitch, _partials(sounds, 8), sounds.random.random())
+    return unit(noise * np.exp(np.float32(sounds.between(0.2, 1.2)) * pulses.clip(-3, 3)))
+
+
 def _partials(sounds: Sounds, most: int) -> np.ndarray:
     numbers = np.arange(1, int(sounds.between(1, most)) + 1)
     return sounds.random.lognormal(0, 1, len(numbers)) / numbers ** sounds.between(0.3, 2)
@@ -104,5 +112,6 @@ def taps(sounds: Sounds, sources: Sources) -> Signal:
     return sounds.filter(out, sounds.colour(4, (-3, 5)))
 
 
-NOISES = {kind.__name__: kind for kind in (steady, restless, tonal, events, babble, recorded, taps)}
+_KINDS = steady, restless, machine, tonal, events, babble, recorded, taps
+NOISES = {kind.__name__: kind for kind in _KINDS}
 FROM_RECORDINGS = "recorded", "taps"
