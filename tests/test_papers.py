@@ -1,18 +1,28 @@
 import re
 
+import numpy as np
 import pytest
 from helpers import DATA, command, pair, real_audio, write
 
 
 @real_audio
-def test_du_and_huos_white_noise_rows(tmp_path):
+def test_du_and_huos_rows_at_0_db(tmp_path):
     data = f"--timit={DATA}/timit-sample", f"--noizeus={DATA}/dev/noizeus"
     assert command("reproduce", "du_huo", *data, "--snrs=[0]", f"--output_folder={tmp_path}") == 0
     tables = (tmp_path / "tables.md").read_text()
-    assert tables.count("| street | 0 |") == 4
-    cells = re.findall(r"(-?[\d.]+) \((-?[\d.]+)\)", re.search(r"\| white \| 0 .*", tables)[0])
-    assert [published for _, published in cells] == ["-7.41", "-0.75"]
-    assert all(float(ours) == pytest.approx(float(published), abs=2.5) for ours, published in cells)
+
+    def row(table, system):
+        """Ours and the published, in white noise, babble, restaurant and street."""
+        line = re.search(rf"\| 0 \| {system} .*", tables[tables.index(table) :])[0]
+        return np.array(re.findall(r"(-?[\d.]+) \((-?[\d.]+)\)", line), float).T
+
+    for system, published in ("noisy", -7.41), ("NO_MAX", -0.75):
+        ours, theirs = row("Table 1", system)
+        assert theirs[0] == published and ours[0] == pytest.approx(published, abs=2.5)
+    # The paper's headline: EM on the noise gains in babble, and in the other two restless noises.
+    gains = row("Table 3", "MAX_PLA")[0] - row("Table 3", "NO_PLA")[0]
+    assert all(gains[1:] > 0.4)
+    assert "| noise clip |" in tables
 
 
 def test_yeminys_experiment_on_synthetic_speakers(corpus, tmp_path):

@@ -15,6 +15,8 @@ training_set: !name:mixmax_sb.corpora.timit.read_timit {split: train, speakers: 
 test_set: !name:mixmax_sb.corpora.timit.read_timit {split: test, seed: !ref <seed>}
 snrs: [20, 15, 10, 5, 0, -5, -10]
 measures: [segsnr, lsd]
+check_snrs: [5, 0, -5, -10]  # for the checks in white noise, which are not in the paper
+check_frames: 6  # that give the first noise estimate there, in place of the paper's 10
 
 # The paper's figures in dB, by input SNR.
 published:

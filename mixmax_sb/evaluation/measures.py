@@ -51,13 +51,20 @@ def segmental_snr(enhanced: np.ndarray, clean: np.ndarray, rate: int) -> float:
     return float(_decibels(signal, error).clip(*_SEGMENT_RANGE_DB).mean())
 
 
-def log_spectral_distortion(enhanced: np.ndarray, clean: np.ndarray, rate: int) -> float:
-    """Eqs. 14 and 15 of Du and Huo."""
-    powers = []
-    for frames in (_frames(x, rate) for x in (clean, enhanced)):
-        power = np.abs(np.fft.rfft(frames * get_window("hamming", frames.shape[1]))) ** 2
-        powers.append(np.maximum(power, power.max() / 10 ** (_SPECTRUM_RANGE_DB / 10)))
-    return float(np.sqrt(np.square(_decibels(*powers)).mean(1)).mean())
+def spectrogram(samples: np.ndarray, rate: int) -> np.ndarray:
+    """Return the powers that the log-spectral distortion compares, ``[frames, bins]``."""
+    frames = _frames(samples, rate)
+    return np.abs(np.fft.rfft(frames * get_window("hamming", frames.shape[1]))) ** 2
+
+
+def log_spectral_distortion(
+    enhanced: np.ndarray, clean: np.ndarray, rate: int, one_floor: bool = False
+) -> float:
+    """Eqs. 14 and 15 of Du and Huo. With ``one_floor``, the clean spectrum's floor serves both."""
+    powers = [spectrogram(x, rate) for x in (clean, enhanced)]
+    peaks = [powers[0].max(), powers[0 if one_floor else 1].max()]
+    floors = np.array(peaks)[:, None, None] / 10 ** (_SPECTRUM_RANGE_DB / 10)
+    return float(np.sqrt(np.square(_decibels(*np.maximum(powers, floors))).mean(1)).mean())
 
 
 def weighted_snr(enhanced: np.ndarray, clean: np.ndarray, rate: int) -> float:

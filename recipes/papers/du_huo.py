@@ -1,6 +1,6 @@
 """Tables 1 to 4 of Du and Huo (2008)."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,13 +8,13 @@ import numpy as np
 from mixmax_sb.corpora.recordings import read_recordings
 from mixmax_sb.errors import InputError
 from mixmax_sb.evaluation.cases import paired_cases
-from mixmax_sb.evaluation.levels import telephone_band
 from mixmax_sb.evaluation.measures import MEASURES
 from mixmax_sb.evaluation.results import Results
 from mixmax_sb.evaluation.systems import UNPROCESSED
 from mixmax_sb.media.tables import Table
 
 from .experiment import RATE, Experiment
+from .white_noise import white_noise_checks
 
 _AURORA = "babble", "restaurant", "street"
 _SYSTEMS = "NO_MAX", "NO_PLA", "MAX_PLA"
@@ -31,35 +31,30 @@ def recovered_noises(noizeus: Path) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def _table(
-    number: int,
-    measure: str,
-    systems: Sequence[str],
-    results: Mapping[str, Results],
-    experiment: Experiment,
+    number: int, measure: str, systems: Sequence[str], results: Results, experiment: Experiment
 ) -> Table:
     """Set our means beside the published ones, at the SNRs that have them all."""
     published, rows = experiment.hparams["published"][measure], []
-    for noise, own in results.items():
-        for snr in own.snrs[::-1]:
-            theirs = [published[noise][system].get(snr) for system in systems]
-            if None not in theirs:
-                ours = (own.mean(system, measure, (noise, snr)).value for system in systems)
-                cells = (f"{a:.2f} ({b:.2f})" for a, b in zip(ours, theirs, strict=True))
-                rows.append([noise, f"{snr:g}", *cells])
+    for snr in results.snrs[::-1]:
+        if not all(snr in published["white"][system] for system in systems):
+            continue
+        for system in systems:
+            ours = (results.mean(system, measure, (noise, snr)).value for noise in published)
+            theirs = (own[system][snr] for own in published.values())
+            cells = (f"{a:.2f} ({b:.2f})" for a, b in zip(ours, theirs, strict=True))
+            rows.append([f"{snr:g}", system, *cells])
     title = f"Table {number}: {MEASURES[measure].title}, ours (published)"
-    return Table(title, ["noise", "SNR", *systems], rows)
+    return Table(title, ["SNR", "system", *published], rows)
 
 
 def run(experiment: Experiment) -> list[Table]:
-    """Train a GMM on plain speech for white noise, and one on filtered speech for the others."""
+    """Train the GMM, score the three systems in four noises, and check what differs."""
     noizeus = Path(experiment.hparams["noizeus"]).expanduser()
     aurora = experiment.write("noise", lambda: recovered_noises(noizeus))
-    results = {}
-    for name, band, noise in (("plain", None, "white"), ("filtered", telephone_band, aurora)):
-        training, test = experiment.speech(name, band)
-        model = experiment.train(f"{name}/gmm", training)
-        systems = {system: {"model": model, "variant": system.lower()} for system in _SYSTEMS}
-        own = experiment.evaluate(f"{name}/scores", test, systems, noises=[noise])
-        results.update(dict.fromkeys(own.noises, own))
+    training, test = experiment.speech("speech")
+    model = experiment.train("gmm", training)
+    systems = {system: {"model": model, "variant": system.lower()} for system in _SYSTEMS}
+    results = experiment.evaluate("scores", test, systems, noises=["white", aurora])
     layouts = [(m, s) for s in ((UNPROCESSED, "NO_MAX"), _SYSTEMS) for m in ("segsnr", "lsd")]
-    return [_table(i + 1, *layout, results, experiment) for i, layout in enumerate(layouts)]
+    tables = [_table(i + 1, *layout, results, experiment) for i, layout in enumerate(layouts)]
+    return [*tables, *white_noise_checks(experiment, test, systems)]

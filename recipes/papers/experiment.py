@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from speechbrain.utils import distributed
 from speechbrain.utils.run_opts import RunOptions
 
@@ -42,13 +41,11 @@ class Experiment:
         distributed.run_on_main(save)
         return self.folder / name
 
-    def speech(self, name: str, band: Callable[..., np.ndarray] | None = None) -> tuple[Path, Path]:
-        """Write the training and the test sentences at 8 kHz, through a filter if one is given."""
+    def speech(self, name: str) -> tuple[Path, Path]:
+        """Write the training and the test sentences at 8 kHz."""
 
         def sentences(corpus: Callable[..., Any]) -> Any:
-            for recording in corpus(self.timit):
-                samples = recording.read(RATE)
-                yield recording.id, band(samples, RATE).astype(np.float32) if band else samples
+            return ((recording.id, recording.read(RATE)) for recording in corpus(self.timit))
 
         return (
             self.write(f"{name}/train", partial(sentences, self.hparams["training_set"])),
