@@ -18,6 +18,7 @@ from mixmax_sb.media.audio import resample
 from .timing import Call
 
 RATE = 16000
+MODELS = "gmm", "neural"
 _MAX_SECONDS = 600  # of the audio that is read
 
 

@@ -1,29 +1,22 @@
 """The benchmark's sections on enhancing. Each runs on one thread unless it sets more."""
 
-import shutil
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
-import soundfile
 import torch
 from mixmax_sb.recipes.train import train
-from speechbrain.utils.data_utils import batch_pad_right
 
-from mixmax_sb.cli.folders import FolderRun
-from mixmax_sb.cli.planning import plan
 from mixmax_sb.config.document import variant
 from mixmax_sb.config.hparams import Hparams
 from mixmax_sb.inference.interface import MixMaxEnhancement
 from mixmax_sb.media.tables import Table
 from mixmax_sb.stages.estimators import ESTIMATORS
 
-from .bench import RATE, Bench
+from .bench import MODELS, RATE, Bench
 from .peers import PEERS, as_pcm, logmmse, rnnoise_stream, speex
-from .timing import Call, interleaved, peak_megabytes, seconds, threads
-
-_MODELS = "gmm", "neural"
+from .timing import Call, interleaved, peak_megabytes, seconds
 
 
 def _race(title: str, calls: Mapping[str, Call], duration: float, rounds: int) -> Table:
@@ -43,8 +36,8 @@ def _race(title: str, calls: Mapping[str, Call], duration: float, rounds: int) -
 
 def peers(bench: Bench) -> list[Table]:
     """Both models beside every peer, on a minute and on an utterance."""
-    models, tables = {name: bench.model(name) for name in _MODELS}, []
-    for duration, rounds in ((60, bench.rounds), (3, 5 * bench.rounds)):
+    models, tables = {name: bench.model(name) for name in MODELS}, []
+    for duration, rounds in ((60, bench.rounds), (3, 3 * bench.rounds)):
         audio = bench.audio(duration)
         calls: dict[str, Call] = {
             n: partial(peer, as_pcm(audio), RATE) for n, peer in PEERS.items()
@@ -55,7 +48,7 @@ def peers(bench: Bench) -> list[Table]:
 
 
 def estimators(bench: Bench) -> list[Table]:
-    """The four estimators in the default model, and MAX_PLA with a GMM trained on the spot."""
+    """The four estimators in gmm, and MAX_PLA with a GMM trained on the spot."""
     audio, narrow = bench.audio(60), bench.audio(60, 8000)
     calls: dict[str, Call] = {"logmmse": partial(logmmse, as_pcm(audio), RATE)}
     calls.update({name: bench.call(bench.model(estimator=name), audio) for name in ESTIMATORS})
@@ -82,49 +75,14 @@ def signals(bench: Bench) -> list[Table]:
         "fading through denormals": (fading, RATE),
     }
     columns = []
-    for model in map(bench.model, _MODELS):
+    for model in map(bench.model, MODELS):
         times = interleaved(
             {n: bench.call(model, *given) for n, given in inputs.items()}, bench.rounds
         )
         columns.append([f"{1e9 * times[name] / inputs[name][0].size:.1f}" for name in inputs])
     return [
-        Table("Nanoseconds a sample", ["input", *_MODELS], list(zip(inputs, *columns, strict=True)))
+        Table("Nanoseconds a sample", ["input", *MODELS], list(zip(inputs, *columns, strict=True)))
     ]
-
-
-def cores(bench: Bench) -> list[Table]:
-    """A padded batch, and the command's work on a folder, on one thread and on two."""
-    model, source, out = bench.model(), bench.folder / "noisy", bench.folder / "enhanced"
-    chosen = [bench.utterances[i % len(bench.utterances)] for i in range(128)]
-    batch = batch_pad_right([torch.from_numpy(samples) for samples in chosen[:32]])
-    tens = bench.audio(320).reshape(32, -1)
-    source.mkdir(exist_ok=True)
-    for index, samples in enumerate(chosen):
-        soundfile.write(source / f"{index}.wav", samples, RATE)
-
-    def folder() -> None:
-        FolderRun(model, overwrite=True).run(plan([source], str(out)))
-
-    def on(count: int, call: Call) -> None:
-        with threads(count):
-            call()
-
-    work: dict[str, tuple[Call, list[np.ndarray]]] = {
-        "padded batch of 32": (partial(model.enhance_batch, *batch), chosen[:32]),
-        "32 utterances of 10 s": (partial(model.enhance_batch, torch.from_numpy(tens)), list(tens)),
-        "folder of 128 WAV files": (folder, chosen),
-        "one recording of 10 min": (bench.call(model, long := bench.audio(600)), [long]),
-    }
-    rows = []
-    for name, (call, parts) in work.items():
-        one, two = interleaved(
-            {f"{n}": partial(on, n, call) for n in (1, 2)}, bench.rounds
-        ).values()
-        duration = sum(map(len, parts)) / RATE
-        rows.append([name, f"{duration / one:.0f}", f"{duration / two:.0f}", f"{one / two:.2f}"])
-    for made in (source, out):
-        shutil.rmtree(made)
-    return [Table("Times real time, by threads", ["work", "one", "two", "ratio"], rows)]
 
 
 def streaming(bench: Bench) -> list[Table]:
@@ -136,7 +94,7 @@ def streaming(bench: Bench) -> list[Table]:
         return partial(model.enhance_chunk, model.make_streaming_context()), tensors
 
     starts: dict[str, Call] = {"RNNoise": lambda: (rnnoise_stream(RATE), pcm)}
-    starts.update({name: partial(ours, bench.model(name)) for name in _MODELS})
+    starts.update({name: partial(ours, bench.model(name)) for name in MODELS})
     times: dict[str, list[list[float]]] = {name: [] for name in starts}
     for _ in range(bench.rounds + 1):
         for name, start in starts.items():
@@ -158,15 +116,17 @@ def streaming(bench: Bench) -> list[Table]:
 
 def growth(bench: Bench) -> list[Table]:
     """From a second to an hour, and from one utterance to 256."""
-    model, rows = bench.model(), []
+    models, rows = list(map(bench.model, MODELS)), []
     for count, duration in ((1, 1), (1, 10), (1, 60), (1, 600), (1, 3600), (16, 3), (256, 3)):
         batch = torch.from_numpy(bench.audio(count * duration)).reshape(count, -1)
-        call = partial(model.enhance_batch, batch)
-        [taken] = interleaved({"": call}, bench.rounds if count * duration < 600 else 1).values()
-        working = peak_megabytes(call) - batch.nbytes / 1e6
-        rows.append([count, duration, f"{count * duration / taken:.0f}", f"{working:.1f}"])
-    header = ["batch", "seconds", "times real time", "peak MB beside the output"]
-    return [Table("Growth of gmm", header, rows)]
+        rows.append([f"{count} x {duration} s"])
+        for call in (partial(model.enhance_batch, batch) for model in models):
+            rounds = bench.rounds if count * duration < 600 else 1
+            [taken] = interleaved({"": call}, rounds).values()
+            working = peak_megabytes(call) - batch.nbytes / 1e6
+            rows[-1] += [f"{count * duration / taken:.0f}", f"{working:.1f}"]
+    header = [f"{name}, {unit}" for name in MODELS for unit in ("times real time", "MB")]
+    return [Table("Growth, with the peak memory beside the output", ["batch", *header], rows)]
 
 
 def device(bench: Bench) -> list[Table]:
@@ -174,7 +134,7 @@ def device(bench: Bench) -> list[Table]:
     options, audio = bench.run_opts, bench.audio(640)
     batch, rows = torch.from_numpy(audio).reshape(64, -1, 1), []
     [baseline] = interleaved({"": partial(speex, as_pcm(audio), RATE)}, 1).values()
-    for name in _MODELS:
+    for name in MODELS:
         model = MixMaxEnhancement.from_hparams(name, run_opts=options)
         call = partial(model.enhancer, batch.to(options.device), model.job(RATE), by_torch=True)
         [taken] = interleaved({"": call}, bench.rounds).values()
@@ -187,4 +147,4 @@ def device(bench: Bench) -> list[Table]:
     return [Table(f"By torch on {place}", header, rows)]
 
 
-SECTIONS = [peers, estimators, signals, cores, streaming, growth, device]
+SECTIONS = [peers, estimators, signals, streaming, growth, device]

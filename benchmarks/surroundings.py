@@ -20,7 +20,7 @@ from mixmax_sb.media.tables import Table
 from mixmax_sb.stages import SpeechGmm
 from mixmax_sb.training.em import Em
 
-from .bench import RATE, Bench
+from .bench import MODELS, RATE, Bench
 from .timing import Call, interleaved, seconds
 
 _COMPONENTS = 32
@@ -91,11 +91,16 @@ def asr_step(bench: Bench) -> list[Table]:
         optimizer.step()
         optimizer.zero_grad()
 
+    def backward(host: torch.nn.Module) -> None:
+        host(batch).mean().backward()
+
     calls: dict[str, Call] = {"training step": partial(step, features)}
     calls["its filterbank"] = partial(features, batch)
-    for name in ("gmm", "neural"):
+    for name in MODELS:
         attach(host := copy.deepcopy(features), name)
         calls[f"the filterbank behind {name}"] = partial(host, batch)
+        attach(joint := copy.deepcopy(features), name, train_in=[{}])
+        calls[f"the same, with the gradients of {name}"] = partial(backward, joint)
     times = interleaved(calls, min(bench.rounds, 3))
     rows = [[name, f"{1e3 * taken:.0f}"] for name, taken in times.items()]
     return [Table("What attach adds to a step, on 24 s of audio", ["work", "ms"], rows)]

@@ -13,6 +13,8 @@ from typing import Any
 
 import torch
 
+from mixmax_sb.kernels import workspace
+
 Call = Callable[[], Any]
 
 
@@ -33,6 +35,7 @@ def interleaved(calls: Mapping[str, Call], rounds: int) -> dict[str, float]:
 
 def peak_megabytes(call: Call) -> float:
     """Return the most that a call holds through Python, numpy and numba, with its result."""
+    workspace.release()
     tracemalloc.start()
     try:
         call()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import speechbrain as sb
 import torch
-from mixmax_sb.benchmarks import enhancing, surroundings
+from mixmax_sb.benchmarks import enhancing, files, surroundings
 from mixmax_sb.benchmarks.bench import Bench
 from mixmax_sb.benchmarks.timing import machine, threads
 from speechbrain.utils.run_opts import RunOptions
@@ -23,7 +23,7 @@ from mixmax_sb.runs.folder import output_folder, save_hparams
 from mixmax_sb.runs.launch import launch
 
 TABLES = "benchmark.md"
-SECTIONS = {section.__name__: section for section in enhancing.SECTIONS + surroundings.SECTIONS}
+SECTIONS = {own.__name__: own for part in (enhancing, files, surroundings) for own in part.SECTIONS}
 
 
 def benchmark(hparams: Hparams, run_opts: RunOptions) -> Path:

@@ -5,10 +5,11 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache, partial
 from pathlib import Path
-from threading import Event, Lock
+from threading import Event, Lock, Semaphore
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -29,6 +30,7 @@ from mixmax_sb.runs.processes import rank_and_size
 logger = logging.getLogger(__name__)
 
 _NAMES_SHOWN = 20  # More files that are left out are counted by their suffix.
+_SYNCING = 4  # outputs that may wait for the disk while the cores go on to other files
 
 
 class Outcome(NamedTuple):
@@ -73,7 +75,8 @@ class FolderRun:
     def _share(self, sizes: dict[Path, int]) -> dict[Path, Outcome]:
         cores = torch.get_num_threads()
         self._progress, self._threads = Progress(sizes), max(cores // max(len(sizes), 1), 1)
-        with self._progress.shown(), ThreadPoolExecutor(cores) as pool:
+        self._cores = Semaphore(cores)
+        with self._progress.shown(), ThreadPoolExecutor(cores + _SYNCING) as pool:
             try:
                 return dict(zip(sizes, pool.map(self._attempt, sizes), strict=True))
             finally:
@@ -83,7 +86,9 @@ class FolderRun:
     def _attempt(self, target: Path) -> Outcome:
         source = self._plan.sources[target]
         try:
-            outcome = self._one(source, target)
+            with ExitStack() as turn:
+                turn.enter_context(self._cores)
+                outcome = self._one(source, target, turn.close)
             if self.plot and outcome.output:
                 self._draw(source, outcome.output)
         except Exception as error:  # Whatever one file does, the others go on.
@@ -96,8 +101,10 @@ class FolderRun:
         self._progress.update(target, 1, finished=True)
         return outcome
 
-    def _one(self, source: Path, target: Path) -> Outcome:
+    def _one(self, source: Path, target: Path, free_core: Callable[[], None]) -> Outcome:
         ledger = self._ledger
+        if self._stop.is_set():
+            raise KeyboardInterrupt
         if ledger and not self.overwrite and (done := ledger.done(source, target)):
             return Outcome("done", done)
         with open_source(source) as media:
@@ -106,10 +113,14 @@ class FolderRun:
             if added and identity(output.target) in self._plan.reserved:
                 raise InputError(f"{source} would be written to {output.target}, which is taken.")
             refuse_target(source, output.target, self.overwrite)
-            record: Callable | None = None
-            if ledger:
-                record = partial(ledger.add, ledger.begin(media.path, target), added_suffix=added)
-            write_output(output, partial(self._enhance, target, output.tracks), record)
+            begun = ledger and ledger.begin(media.path, target)
+
+            def written(partial_file: Path) -> None:
+                if ledger and begun:
+                    ledger.add(begun, partial_file, added)
+                free_core()
+
+            write_output(output, partial(self._enhance, target, output.tracks), written)
         return Outcome("enhanced", output.target)
 
     def _enhance(self, target: Path, tracks: Sequence[Track], track: Track) -> Iterator[np.ndarray]:
