@@ -24,7 +24,7 @@ real_audio = pytest.mark.skipif(not DATA.is_dir(), reason="MIXMAX_SB_DATA has no
 
 
 @cache
-def load(name="gmm", **overrides):
+def load(name="neural", **overrides):
     return MixMaxEnhancement.from_hparams(name, overrides=overrides, run_opts={"device": "cpu"})
 
 

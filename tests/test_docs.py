@@ -166,7 +166,7 @@ def check_hparams(scope):
 def check_architecture(scope):
     """Softer noise means less attenuation."""
     assert type(scope["enhancer"].enhancer.inference.estimator).__name__ == "Cautious"
-    assert scope["enhancer"](noisy()).std() > MixMaxEnhancement.from_hparams()(noisy()).std()
+    assert scope["enhancer"](noisy()).std() > MixMaxEnhancement.from_hparams("gmm")(noisy()).std()
 
 
 @pytest.mark.parametrize(

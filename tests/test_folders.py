@@ -15,6 +15,7 @@ from helpers import command, pair, python, read, write
 from mixmax_sb.cli import progress
 
 LEDGER = ".mixmax-sb-0.jsonl"
+SAME = "--model=neural"  # as the default
 
 
 def fill(folder, *names):
@@ -110,10 +111,18 @@ def change_in_place(path):
 @pytest.mark.parametrize(
     ("change", "option", "reason"),
     [
-        (lambda root: change_in_place(root / "in/a.wav"), "--model=gmm", "something other than"),
-        (lambda root: shutil.copy(root / "in/a.wav", root / "out"), "--model=gmm", "has changed"),
-        (lambda root: (root / "out" / LEDGER).unlink(), "--model=gmm", "not made by this command"),
-        (len, "--model=neural", "another model or other options"),
+        (lambda root: change_in_place(root / "in/a.wav"), SAME, "something other than"),
+        (
+            lambda root: shutil.copy(root / "in/a.wav", root / "out"),
+            "--model=neural",
+            "has changed",
+        ),
+        (
+            lambda root: (root / "out" / LEDGER).unlink(),
+            "--model=neural",
+            "not made by this command",
+        ),
+        (len, "--model=gmm", "another model or other options"),
         (len, "--estimator=pla", "another model or other options"),
         (len, "--max-attenuation=12", "another model or other options"),
         (len, "--noise=noise.wav", "another model or other options"),

@@ -240,7 +240,7 @@ def test_a_stock_pretrainer_loads_it(tmp_path, part, own_state):
         torch.save(part(load()).state_dict(), path)
     else:
         save_model(load().enhancer, path)
-    target.enhancer.inference.prior.gmm.means.zero_()
+    target.enhancer.inference.prior.direct.data.zero_()
     pretrainer = Pretrainer(loadables={"model": part(target)}, paths={"model": str(path)})
     pretrainer.collect_files()
     pretrainer.load_collected()

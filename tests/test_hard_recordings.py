@@ -12,8 +12,6 @@ from scipy import signal
 
 pytestmark = real_audio
 
-falls_short = pytest.mark.xfail(strict=True, reason="See Hard recordings in docs/quality.md")
-
 SECOND, FULL_BAND = 16000, 48000
 
 
@@ -60,12 +58,9 @@ def band_level(samples, low, high):
     return decibels(np.abs(spectrum[(hertz >= low) & (hertz < high)]))
 
 
-def neural(samples, rate=SECOND):
-    return enhance(load("neural"), samples, rate)
-
-
-def neural_stream(samples):
-    return streamed(load("neural"), torch.tensor(samples[None]).float(), 1024)[0].numpy()
+def falls_short(request, condition):
+    """Expect the test to fail: docs/quality.md lists these limits."""
+    request.applymarker(pytest.mark.xfail(condition, strict=True, reason="a stated limit"))
 
 
 def test_a_call_with_a_track_for_each_talker(model):
@@ -87,52 +82,62 @@ def test_a_talker_keeps_their_place_between_two_microphones(model):
 
 
 @pytest.mark.parametrize("rate", [SECOND, FULL_BAND])
-def test_singing_passes(rate):
-    assert min(si_sdr(neural(song, rate), song) for song in recordings("singing", rate)) >= 20
+def test_singing_passes(model, rate, request):
+    falls_short(request, model is load("gmm"))
+    assert (
+        min(si_sdr(enhance(model, song, rate), song) for song in recordings("singing", rate)) >= 20
+    )
 
 
 @pytest.mark.parametrize("seconds", [0.4, 0.9])
-def test_a_clean_word_passes(seconds):
+def test_a_clean_word_passes(model, seconds):
     words = [spoken_part(x)[1000:][: int(seconds * SECOND)] for x in sentences()]
-    assert min(si_sdr(neural(word), word) for word in words) >= 25
+    assert min(si_sdr(enhance(model, word), word) for word in words) >= 25
 
 
-def test_a_noisy_word_gains():
+def test_a_noisy_word_gains(model):
     words = [spoken_part(x)[1000:][: SECOND * 4 // 5] for x in sentences()]
-    assert np.mean([si_sdr(neural(in_noise(word, 4, dullness=0.4)), word) for word in words]) >= 8
+    assert (
+        np.mean([si_sdr(enhance(model, in_noise(word, 4, dullness=0.4)), word) for word in words])
+        >= 8
+    )
 
 
-def test_an_offset_does_no_harm():
+def test_an_offset_does_no_harm(model):
     for speech in sentences():
-        assert si_sdr(neural(speech - 0.015), speech) > min(si_sdr(neural(speech), speech), 35) - 1
+        assert (
+            si_sdr(enhance(model, speech - 0.015), speech)
+            > min(si_sdr(enhance(model, speech), speech), 35) - 1
+        )
 
 
-@falls_short
-def test_light_noise_in_full_band_speech_is_lessened():
+def test_light_noise_in_full_band_speech_is_lessened(model, request):
+    falls_short(request, model is load("neural"))
     clean = recordings("fullband", FULL_BAND)
-    scores = [si_sdr(neural(in_noise(x, 24, dullness=0), FULL_BAND), x) for x in clean]
+    scores = [si_sdr(enhance(model, in_noise(x, 24, dullness=0), FULL_BAND), x) for x in clean]
     assert np.median(scores) >= 25
 
 
-def test_the_treble_of_speech_stays():
+def test_the_treble_of_speech_stays(model):
     speech = np.concatenate(recordings("fullband", FULL_BAND))
-    output = neural(in_noise(speech, 17, dullness=0.2), FULL_BAND)
+    output = enhance(model, in_noise(speech, 17, dullness=0.2), FULL_BAND)
     assert band_level(output, 8000, 16000) > band_level(speech, 8000, 16000) - 3
 
 
 @pytest.mark.parametrize("hertz", [9500, 15625])
-def test_a_whine_above_the_models_band_goes(hertz):
+def test_a_whine_above_the_models_band_goes(model, hertz):
     speech = np.concatenate(recordings("fullband", FULL_BAND))
     noisy = speech + under(
         speech, 8, np.sin(2 * np.pi * hertz / FULL_BAND * np.arange(len(speech)))
     )
     before, after = (
-        band_level(x, hertz - 80, hertz + 80) for x in (noisy, neural(noisy, FULL_BAND))
+        band_level(x, hertz - 80, hertz + 80) for x in (noisy, enhance(model, noisy, FULL_BAND))
     )
     assert after < before - 20
 
 
-def test_typing_in_a_quiet_room():
+def test_typing_in_a_quiet_room(model, request):
+    falls_short(request, model is load("gmm"))
     speech, keys, random = (
         np.concatenate(sentences()[:6]),
         recordings("keys"),
@@ -142,36 +147,42 @@ def test_typing_in_a_quiet_room():
     for place in np.cumsum(random.integers(1200, 5000, len(speech) // 5000)):
         key = keys[random.integers(len(keys))][: len(speech) - place]
         typing[place : place + len(key)] += random.uniform(0.4, 1) * key
-    assert pesq(SECOND, speech, neural(speech + under(speech, 16, typing)), "wb") >= 2.6
+    assert pesq(SECOND, speech, enhance(model, speech + under(speech, 16, typing)), "wb") >= 2.6
 
 
-def test_a_radio_with_squelch():
+def test_a_radio_with_squelch(model, request):
+    falls_short(request, model is load("gmm"))
     band = signal.butter(5, [350, 3200], "bandpass", fs=SECOND, output="sos")
     calls = [signal.sosfilt(band, spoken_part(x)) for x in sentences()]
     static = [under(x, 7, signal.sosfilt(band, hiss(len(x), 0))) for x in calls]
     speech, noise = (np.concatenate([np.pad(x, SECOND) for x in own]) for own in (calls, static))
     noisy = speech + noise + 2e-5 * hiss(len(speech))
-    assert si_sdr(neural(noisy), speech) >= si_sdr(noisy, speech) + 3
+    assert si_sdr(enhance(model, noisy), speech) >= si_sdr(noisy, speech) + 3
 
 
-def test_faint_hiss_falls_evenly_through_a_long_pause():
+def test_faint_hiss_falls_evenly_through_a_long_pause(model):
     speech = passages()[1]
     clean = np.concatenate([speech, np.zeros(10 * SECOND), speech])
     noisy = clean + under(speech, 33, hiss(len(clean), 0.8))
     pause = slice(len(speech) + SECOND // 2, len(speech) + 19 * SECOND // 2)
-    before, after = (x[pause].reshape(18, -1).var(1) for x in (noisy, neural(noisy)))
+    before, after = (x[pause].reshape(18, -1).var(1) for x in (noisy, enhance(model, noisy)))
     assert 10 * np.log10(before / after).min() >= 12
 
 
-def test_noise_goes_at_once_after_a_cut():
+def test_noise_goes_at_once_after_a_cut(model):
     clean, later = passages()[2:4]
     noisy = np.concatenate([clean, in_noise(np.pad(later, (SECOND, 0)), 12)])
     pause = slice(len(clean) + SECOND // 10, len(clean) + SECOND)
-    assert decibels(neural(noisy)[pause]) <= decibels(noisy[pause]) - 15
+    assert decibels(enhance(model, noisy)[pause]) <= decibels(noisy[pause]) - 15
 
 
-@pytest.mark.parametrize("run", [neural, pytest.param(neural_stream, marks=falls_short)])
-def test_soft_speech_after_loud_still_gains(run):
+@pytest.mark.parametrize("as_stream", [False, True])
+def test_soft_speech_after_loud_still_gains(model, as_stream):
+    def run(samples):
+        if not as_stream:
+            return enhance(model, samples)
+        return streamed(model, torch.tensor(samples[None]).float(), 1024)[0].numpy()
+
     gains = []
     for loud, other in zip(passages(), np.roll(np.array(passages()), 1, 0), strict=True):
         soft = under(loud, 27, spoken_part(other))

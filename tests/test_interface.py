@@ -9,7 +9,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import torch
-from helpers import decibels, enhance, load, noisy, pair, read, si_sdr, streamed, write
+from helpers import agreement, decibels, enhance, load, noisy, pair, read, si_sdr, streamed, write
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal
@@ -52,6 +52,13 @@ def test_the_output_is_like_the_input(name, shape, flat, rate, dtype, device):
 def test_the_output_scales_with_the_input(model, level):
     scale = 10 ** (level / 20)
     assert torch.allclose(model(noisy() * scale) / scale, model(noisy()), atol=2e-5)
+
+
+def test_samples_on_the_scale_of_32_bit_integers(model):
+    talker = noisy(rate=48000)
+    stereo = torch.stack([talker, 0.5 * talker + 0.01 * torch.randn_like(talker)], 2)
+    scale = 2**32 / stereo.abs().max()
+    assert agreement(model(stereo * scale, None, 48000) / scale, model(stereo, None, 48000)) > 80
 
 
 @pytest.mark.parametrize("gradients", [False, True])
@@ -259,7 +266,7 @@ def test_enhance_file(tmp_path):
 def test_a_stale_savedir_does_not_win(tmp_path):
     shutil.copytree(bundled_model("neural"), tmp_path, dirs_exist_ok=True)
     model = MixMaxEnhancement.from_hparams(bundled_model("gmm"), savedir=tmp_path)
-    assert model(noisy()).equal(load()(noisy()))
+    assert model(noisy()).equal(load("gmm")(noisy()))
     assert type(model.enhancer.inference.estimator) is Max
 
 
@@ -271,7 +278,7 @@ def test_a_stale_savedir_does_not_win(tmp_path):
         ({"overrides": {"estimator": "plah"}}, "max, pla, vts, multidim"),
         ({"overrides": {"estimater": "pla"}}, "Choose from: estimator"),
         ({"overrides": {"max_attenuation": -3}}, "0 dB or more"),
-        ({"overrides": {"components": 10**6}}, "from 1 to 1024"),
+        ({"source": "gmm", "overrides": {"components": 10**6}}, "from 1 to 1024"),
     ],
 )
 def test_a_mistake_in_loading_lists_the_choices(options, cause):

@@ -122,7 +122,7 @@ def test_mistakes_are_named(tmp_path, monkeypatch, caplog, capsys):
         attach(host, load(), train_in=True)
     (tmp_path / "CKPT+1").mkdir()
     FrontEnd(load(), max_attenuation=3).save(path := tmp_path / "CKPT+1" / "front_end.ckpt")
-    FrontEnd("gmm").load(path)
+    FrontEnd().load(path)
     assert "max_attenuation=3" in caplog.text
     assert command("export", f"--trained={tmp_path}", f"--output_folder={tmp_path}/out")
     assert "Choose one of the checkpoints" in capsys.readouterr().err

@@ -101,7 +101,7 @@ def test_references_inside_systems_and_settings(tmp_path):
         settings="{estimator: !ref <choice>}",
     )
     a, b = systems_of(path, "--max_attenuation=9").values()
-    assert (a.max_attenuation, b.max_attenuation) == (9, 30)
+    assert (a.max_attenuation, b.max_attenuation) == (9, load("gmm").hparams.max_attenuation)
     assert type(a.estimator).__name__ == type(b.estimator).__name__ == "Vts"
 
 
@@ -117,8 +117,8 @@ def test_an_include_is_followed_and_saved(tmp_path):
 
 def test_a_line_added_to_a_copy_works_as_its_option_does(tmp_path):
     path = own_copy(tmp_path, "evaluate", "max_attenuation: 3", "noprogressbar: true")
-    assert systems_of(path)["gmm"].enhancer.strength.max_attenuation == 3
-    assert systems_of(path, "--max-attenuation=5")["gmm"].max_attenuation == 5
+    assert systems_of(path)["neural"].enhancer.strength.max_attenuation == 3
+    assert systems_of(path, "--max-attenuation=5")["neural"].max_attenuation == 5
     assert load_recipe("evaluate", [path])[1].noprogressbar
 
 
@@ -143,7 +143,7 @@ def test_an_override_replaces_an_object_or_merges_into_it():
         gain: !new:mixmax_sb.stages.MmseGain {stft: !ref <stft>}
         adaptation: {noise_seconds: 1.5}
     """
-    enhancer = MixMaxEnhancement.from_hparams(overrides=overrides).enhancer
+    enhancer = MixMaxEnhancement.from_hparams("gmm", overrides=overrides).enhancer
     assert type(enhancer.inference.estimator).__name__ == "Pla"
     assert type(enhancer.gain).__name__ == "MmseGain"
     assert (enhancer.adaptation.noise_seconds, enhancer.adaptation.floor_seconds) == (1.5, 1.6)

@@ -13,7 +13,7 @@ data_root: !ref <data_folder>  # null is the manifest's own folder
 corpus: !name:mixmax_sb.corpora.recordings.read_recordings
 sample_rate: null  # to resample to; null is each clean file's own
 
-systems: [gmm]  # models, or folders of another tool's outputs; or name: {model: ..., variant: ..., any other setting}
+systems: [neural]  # models, or folders of another tool's outputs; or name: {model: ..., variant: ..., any other setting}
 settings: {}  # changes to them all; an option or a line such as estimator: pla joins them
 noise_clip: false  # give the systems the noise alone
 

@@ -13,7 +13,7 @@ corpus: !name:mixmax_sb.corpora.timit.read_timit
     seed: !ref <seed>
 sample_rate: 8000
 
-systems: [gmm]  # models, or folders of another tool's outputs; or name: {model: ..., variant: ..., any other setting}
+systems: [neural]  # models, or folders of another tool's outputs; or name: {model: ..., variant: ..., any other setting}
 settings: {}  # changes to them all; an option or a line such as estimator: pla joins them
 noise_clip: false  # give the systems the noise alone
 

@@ -23,7 +23,7 @@ _RECIPES = {
 
 def _add_model_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--model", default="gmm", help="gmm (default), neural, a model's folder or a Hub id")
+    add("--model", help="neural (default), gmm, a model's folder or a Hub id")
     add("--estimator", choices=["max", "pla", "vts", "multidim"], help="default: the model's")
     add("--max-attenuation", type=float, metavar="DB", help="0 returns the input")
     add("--noise", type=Path, metavar="FILE", help="a recording of the noise alone")

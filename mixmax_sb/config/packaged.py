@@ -15,7 +15,7 @@ def bundled_models() -> dict[str, str]:
     return {path.parent.name: str(path.parent) for path in sorted(MODELS.glob("*/model.ckpt"))}
 
 
-def bundled_model(name: str = "gmm") -> str:
+def bundled_model(name: str = "neural") -> str:
     """Return the folder of a bundled model, ``gmm`` or ``neural``, for ``from_hparams``."""
     return choose("bundled model", name, bundled_models())
 
@@ -23,6 +23,13 @@ def bundled_model(name: str = "gmm") -> str:
 def packaged_hparams(kind: str) -> dict[str, Path]:
     """Return the files of ``hparams/<kind>``, by name."""
     return {path.stem: path for path in sorted((HPARAMS / kind).glob("*.yaml"))}
+
+
+def released_systems() -> list[Path]:
+    """Return the YAML of every system that a bundled model has had."""
+    present = [Path(folder, "hyperparams.yaml") for folder in bundled_models().values()]
+    earlier = packaged_hparams("systems/earlier").values()
+    return [*present, *earlier, packaged_hparams("systems")["neural_small"]]
 
 
 def find_hparams(name: str | Path, kind: str) -> Path:

@@ -2,12 +2,15 @@
 
 import copy
 import logging
+from contextlib import suppress
 from pathlib import Path
 
 import torch
 from speechbrain.utils import checkpoints
 
-from mixmax_sb.checkpoint import save_model, transfer_model
+from mixmax_sb.checkpoint import load_model, save_model, transfer_model
+from mixmax_sb.config.document import Document
+from mixmax_sb.config.packaged import bundled_models, released_systems
 from mixmax_sb.enhancer import Enhancer, Job
 from mixmax_sb.errors import InputError
 from mixmax_sb.inference.batches import (
@@ -38,7 +41,7 @@ class FrontEnd(torch.nn.Module):
     Arguments
     ---------
     enhancer : MixMaxEnhancement, str or Path, optional
-        A model, or a source for ``from_hparams``. The default is ``gmm``.
+        A model, or a source for ``from_hparams``. The default is ``neural``.
     sample_rate : int
         Of the waveforms.
     max_attenuation : float
@@ -106,9 +109,29 @@ class FrontEnd(torch.nn.Module):
     @checkpoints.mark_as_transfer
     def load(self, path: str | Path, end_of_epoch: bool = True) -> None:
         """Take the weights from a model file, and warn if it was saved under other settings."""
-        saved = transfer_model(self.enhancer, path, self).get("settings")
+        try:
+            saved = transfer_model(self.enhancer, path, self).get("settings")
+        except InputError:
+            if self.source not in bundled_models() or not self._take_released_system(path):
+                raise
+            saved = transfer_model(self.enhancer, path, self).get("settings")
         if saved and saved != self._settings():
             logger.warning("%s was saved with %s, and is loaded into %r.", path, saved, self)
+
+    def _take_released_system(self, path: str | Path) -> bool:
+        """A release may give a bundled name, or the default, to another system than the file's."""
+        if not (found := _released_system_of(path)):
+            return False
+        if self.trainable:  # The optimiser already has the present weights.
+            raise InputError(
+                f"{path} is of another system than {self.source} is now. Make it a model, with "
+                f"mixmax-sb export --trained={path}, and give attach that folder as its enhancer."
+            )
+        logger.warning("%s is of another system than %s is now. It is kept.", path, self.source)
+        system, stages = found
+        stages.inference.estimator = self.enhancer.inference.estimator
+        self.source, self.system, self._unregistered = str(path), system.text, (stages,)
+        return True
 
     def forward(self, wavs: torch.Tensor, lengths: torch.Tensor | None = None) -> torch.Tensor:
         """Enhance ``[time]``, ``[batch, time]`` or ``[batch, time, channels]``."""
@@ -128,10 +151,22 @@ class FrontEnd(torch.nn.Module):
         return torch.where(tails, apart, enhanced).reshape(wavs.shape)
 
 
+def _released_system_of(path: str | Path) -> tuple[Document, Enhancer] | None:
+    """Search the package's systems, since the YAML within a file could run any code."""
+    for system in map(Document, released_systems()):
+        with suppress(InputError), torch.random.fork_rng(devices=[]):
+            load_model(stages := system.build()["enhancer"], path)
+            return system, stages.eval().requires_grad_(False)
+    return None
+
+
 def _trainable_copy(enhancer: Enhancer, sample_rate: int) -> Enhancer:
     stages = copy.deepcopy(enhancer).train().requires_grad_()
-    if stages.upper_band is not None and stages.stft.hop(sample_rate) < stages.stft.bins:
-        stages.upper_band.requires_grad_(False)  # DDP would wait for its gradients in vain.
+    # DDP would wait in vain for gradients of what only streams or higher rates use.
+    idle = [getattr(stage, "stand_in", None) for stage in stages.modules()]
+    idle += [stages.upper_band] * (stages.stft.hop(sample_rate) < stages.stft.bins)
+    for part in filter(None, idle):
+        part.requires_grad_(False)
     if not any(weights.requires_grad for weights in stages.parameters()):
         raise InputError("This model has no weights that gradients could train.")
     return stages

@@ -120,7 +120,7 @@ class MixMaxEnhancement(Pretrained):
         Arguments
         ---------
         source : str or Path, optional
-            A folder, a Hub id, or the name of a bundled model. The default is ``gmm``.
+            A folder, a Hub id, or the name of a bundled model. The default is ``neural``.
         overrides : dict or str, optional
             Changes to its YAML, such as ``{"estimator": "pla"}``.
         overrides_must_match : bool

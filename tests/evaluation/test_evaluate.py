@@ -29,8 +29,8 @@ def test_paired_folders(corpus, tmp_path):
     assert command(*paired(corpus, tmp_path), "--systems=[gmm, neural]", "--save_audio") == 0
     noisy, clean = (read(corpus / kind / "s0_a.wav") for kind in ("noisy", "clean"))
     own = [float(row["si_sdr"]) for row in rows(tmp_path) if row["system"] == "gmm"]
-    assert own[0] == pytest.approx(si_sdr(enhance(load(), noisy), clean), abs=1e-3)
-    assert np.array_equal(read(tmp_path / "audio/gmm/recorded/s0_a.wav"), enhance(load(), noisy))
+    assert own[0] == pytest.approx(si_sdr(enhance(load("gmm"), noisy), clean), abs=1e-3)
+    assert np.array_equal(read(tmp_path / "audio/neural/recorded/s0_a.wav"), enhance(load(), noisy))
     margin = stats.ttest_1samp(own, 0).confidence_interval().high - np.mean(own)
     assert f"{np.mean(own):.2f} ± {margin:.2f}" in (tmp_path / "summary.md").read_text()
     page = (tmp_path / "report.html").read_text()
@@ -72,7 +72,7 @@ def test_a_voicebank_manifest_whose_names_stay_text(corpus, tmp_path):
     assert {row["utterance"] for row in rows(out)} == {"'=1+1", *names[1:]}
     page = (out / "report.html").read_text()
     assert "<script>" not in page and "&lt;script&gt;" in page
-    assert len(list((out / "audio" / "gmm" / "recorded").rglob("*.wav"))) == 4
+    assert len(list((out / "audio" / "neural" / "recorded").rglob("*.wav"))) == 4
 
 
 def test_unscored_utterances_are_counted_and_named(tmp_path):
@@ -90,7 +90,7 @@ def test_unscored_utterances_are_counted_and_named(tmp_path):
         )
     assert command(*paired(tmp_path, tmp_path / "out")) == 0
     summary = (tmp_path / "out" / "summary.md").read_text()
-    assert "(3 unscored)" in summary and "| short | fan 5 dB | gmm | STOI |" in summary
+    assert "(3 unscored)" in summary and "| short | fan 5 dB | neural | STOI |" in summary
     assert len(rows(tmp_path / "out")) == 8
 
 
@@ -144,7 +144,7 @@ def test_recordings_with_no_clean_reference(tmp_path, capsys):
     line = "evaluate", f"--noisy={tmp_path}/noisy", f"--output_folder={tmp_path}/out"
     assert command(*line, "--measures=[dnsmos, pesq]") == 1
     assert "pesq needs --clean" in capsys.readouterr().err
-    assert command(*line, "--systems=gmm") == 0
+    assert command(*line) == 0
     *mute, before, after = rows(tmp_path / "out")
     assert list(after)[4:8] == ["distill_mos", "sig", "bak", "ovrl"]
     assert (after["utterance"], after["noise"], float(after["snr"])) == ("talk", "fan", 5)
@@ -155,7 +155,7 @@ def test_recordings_with_no_clean_reference(tmp_path, capsys):
 
 def test_another_tools_outputs_with_a_suffix_a_delay_and_another_rate(corpus, tmp_path, capsys):
     for path in (corpus / "noisy").iterdir():
-        late = np.pad(enhance(load(), read(path)), (320, 0))
+        late = np.pad(enhance(load("gmm"), read(path)), (320, 0))
         write(tmp_path / "tool" / f"{path.stem}_tool.flac", signal.resample_poly(late, 3, 1), 48000)
     line = *paired(corpus, tmp_path / "out"), "--measures=si_sdr", "--overwrite"
     line += (f"--systems={{gmm: gmm, tool: {tmp_path}/tool}}",)
