@@ -1,6 +1,7 @@
 """The ``mixmax-sb`` command. It imports little until it has work to do."""
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -67,6 +68,15 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _import_libraries() -> None:
+    """Their objects live until the exit, so every search for garbage among them is time lost."""
+    if "torch" not in sys.modules:
+        gc.disable()
+        import_module("mixmax_sb.inference.interface")
+        gc.freeze()
+        gc.enable()
+
+
 def _load(options: argparse.Namespace) -> Any:
     from mixmax_sb.inference.interface import MixMaxEnhancement
 
@@ -118,4 +128,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
             parser.parse_args([options.command, "--help"])
         except SystemExit:
             return 2
+    _import_libraries()
     return _enhance(options) if options.command == "enhance" else _stream(options)

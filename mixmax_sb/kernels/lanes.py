@@ -7,7 +7,7 @@ back when they get no lanes.
 
 import operator
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from itertools import product
 from typing import Any
 
@@ -338,5 +338,17 @@ def total(_context: Any, lanes: Any) -> Any:
         register = reduce(builder.fadd, cgutils.unpack_tuple(builder, values[0]))
         name = f"vector.reduce.fadd.v{NARROW}f32"
         return _call(builder, name, _FLOAT, _FLOAT(0), register, fastmath=_FAST)
+
+    return types.float32(lanes), generate
+
+
+@intrinsic
+def greatest(_context: Any, lanes: Any) -> Any:
+    """In a loop: the greatest of the lanes."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> ir.Value:
+        greater = partial(_INSTRUCTIONS["maximum"], builder)
+        register = reduce(greater, cgutils.unpack_tuple(builder, values[0]))
+        return _call(builder, f"vector.reduce.fmax.v{NARROW}f32", _FLOAT, register, fastmath=_FAST)
 
     return types.float32(lanes), generate

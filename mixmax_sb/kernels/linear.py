@@ -118,19 +118,21 @@ def project(x: Buffer, matrix: Matrix) -> Array:
 
 @Loop
 def _softmax(scores: Buffer, offsets: Buffer, out: Buffer, log_totals: Buffer) -> None:
-    zero = lanes.narrow(0.0)
+    zero, lowest = lanes.narrow(0.0), lanes.narrow(-3e38)
     for t in range(len(scores)):
-        best, total = -3e38, 0.0
-        for k in range(len(offsets)):
-            out[t, k] = scores[t, k] + offsets[k]
-            best = max(best, out[t, k])
+        bests, sums = lowest, zero
         for k in range(0, len(offsets), lanes.NARROW):
-            exponent = maximum(lanes.load(out, t, k, zero) - best, LEAST_EXPONENT)
-            lanes.store(out, t, k, unbounded_exp(exponent))
-        for k in range(len(offsets)):
-            total += out[t, k]
+            joint = lanes.load(scores, t, k, lowest) + lanes.load(offsets, 0, k, zero)
+            bests = maximum(bests, joint)
+        best = lanes.greatest(bests)
         for k in range(0, len(offsets), lanes.NARROW):
-            lanes.store(out, t, k, lanes.load(out, t, k, zero) / total)
+            joint = lanes.load(scores, t, k, lowest) + lanes.load(offsets, 0, k, zero)
+            shares = unbounded_exp(maximum(joint - best, LEAST_EXPONENT))
+            lanes.store(out, t, k, shares)
+            sums += shares  # The lanes past the row's end add next to nothing.
+        total = lanes.total(sums) if len(offsets) > 1 else 1.0  # A single column fills all lanes.
+        for k in range(0, len(offsets), lanes.NARROW):
+            lanes.store(out, t, k, lanes.load(out, t, k, zero) * (1.0 / total))
         log_totals[t] = best + log(total)
 
 

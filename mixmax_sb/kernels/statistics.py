@@ -9,7 +9,7 @@ from mixmax_sb.kernels.arrays import Array, Buffer, on_loops
 from mixmax_sb.kernels.compiling import compiled
 
 _NEGLIGIBLE = np.float32(1e-8)  # a weight that float32 loses beside the frame's others
-_CACHED_FRAMES = 1024  # whose statistics stay in the CPU's cache
+_CACHED_FRAMES = 2048  # whose statistics stay in the last cache, and outweigh the calls from Python
 _TENSOR_FRAMES = 81_920  # which keep a GPU busy
 
 
