@@ -83,7 +83,7 @@ mixer: !name:mixmax_sb.training.mixing.mixer.Mixer
     chances:
         clean: 0.11
         clean_rumble: 0.5  # of those: too low to hear, so the recording passes untouched
-        high_snr: 0.13
+        high_snr: 0.16
         noise_only: 0.03
         second_noise: 0.4
         steady_bed: 0.4  # a softer, steady noise under the others
