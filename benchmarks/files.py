@@ -68,11 +68,11 @@ def long_file(bench: Bench) -> list[Table]:
     """48 kHz stereo from m4a to m4a on two threads, beside the ``ffmpeg`` program, once each."""
     if not shutil.which("ffmpeg"):
         raise InputError("The section long_file needs the ffmpeg program.")
-    minutes, codec = bench.hparams["long_minutes"], ("-c:a", "aac", "-b:a", "128k")
+    length, codec = bench.hparams["long_seconds"], ("-c:a", "aac", "-b:a", "128k")
     with tempfile.TemporaryDirectory(dir=bench.folder) as scratch:
         raw, source = Path(scratch, "raw.wav"), Path(scratch, "noisy.m4a")
-        soundfile.write(raw, bench.audio(2 * min(60 * minutes, 120), 48000).reshape(2, -1).T, 48000)
-        _ffmpeg("-stream_loop", -1, "-i", raw, "-t", 60 * minutes, *codec, source)
+        soundfile.write(raw, bench.audio(2 * min(length, 120), 48000).reshape(2, -1).T, 48000)
+        _ffmpeg("-stream_loop", -1, "-i", raw, "-t", length, *codec, source)
         times = {"ffmpeg": seconds(partial(_ffmpeg, "-i", source, *codec, f"{scratch}/copy.m4a"))}
         for name in MODELS:
             model = bench.model(name)
@@ -80,7 +80,7 @@ def long_file(bench: Bench) -> list[Table]:
             work = partial(_enhance, model, source, Path(scratch, f"{name}.m4a"))
             times[name] = seconds(partial(_on, 2, work))
     rows = [[name, f"{t:.1f}", f"{t / times['ffmpeg']:.2f}"] for name, t in times.items()]
-    title = f"{minutes:g} minutes of 48 kHz stereo, m4a to m4a"
+    title = f"{length / 60:g} minutes of 48 kHz stereo, m4a to m4a"
     return [Table(title, ["program", "seconds", "times ffmpeg's time"], rows)]
 
 

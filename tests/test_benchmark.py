@@ -22,6 +22,6 @@ def test_the_sections_that_need_no_peer(corpus, tmp_path):
 
 @pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs the ffmpeg program")
 def test_a_long_file_is_timed_beside_ffmpeg(corpus, tmp_path):
-    options = f"--audio={corpus}/noisy", "--sections=long_file", "--long_minutes=0.05"
+    options = f"--audio={corpus}/noisy", "--sections=long_file", "--long_seconds=3"
     assert command("benchmark", *options, f"--output_folder={tmp_path}") == 0
     assert "| neural |" in (tmp_path / "benchmark.md").read_text()

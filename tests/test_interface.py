@@ -99,6 +99,13 @@ def test_torch_agrees_on_stereo_with_silence_and_a_noise_clip(model, rate):
         )
 
 
+@pytest.mark.parametrize("length", [1, 300, 700, 1100])
+def test_torch_agrees_on_a_few_frames(model, length):
+    batch, job = noisy()[:, 8000 : 8000 + length, None], model.job(None)
+    by_torch = model.enhancer(batch, job, by_torch=True)
+    assert torch.allclose(by_torch, model.enhancer(batch, job), atol=1e-4)
+
+
 def test_torch_never_leaves_the_inputs_device(model):
     batch = torch.empty(2, 8000, 1, device="meta")
     assert model.enhancer.enhance_span(batch, model.job(None)).device == batch.device

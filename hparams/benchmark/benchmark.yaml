@@ -7,6 +7,6 @@ speech: ""  # clean speech for the GMM of the papers' systems; by default the au
 rounds: 7  # each figure is the median of these
 # The section "device" times the torch path. It is added when --device is not the CPU.
 sections: [peers, estimators, signals, streaming, growth, cores, long_file, em, start_up, asr_step]
-long_minutes: 60  # of the file in long_file, a section that needs the ffmpeg program
+long_seconds: 3600  # of the file in long_file, a section that needs the ffmpeg program
 output_folder: results/benchmark
 overwrite: false  # replace a finished run's results

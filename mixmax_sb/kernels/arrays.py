@@ -91,7 +91,9 @@ def full_like(x: Buffer, value: float) -> Array:
 
 def hold(x: Buffer, frames: int) -> Buffer:
     """Repeat each row of a tensor of block statistics for the frames of its block."""
-    if getattr(x, "ndim", 0) < 2 or x.shape[-2] in (1, frames):
+    if getattr(x, "ndim", 0) < 2 or x.shape[-2] == frames:
+        return x
+    if x.shape[-2] == 1 and (recording() or frames > BLOCK):  # a constant, which broadcasts
         return x
     if recording():
         return x.index_select(-2, torch.arange(frames, device=x.device) // BLOCK)

@@ -171,7 +171,7 @@ from mixmax_sb.kernels import templates
 from mixmax_sb.maths import cells
 model, x = MixMaxEnhancement.from_hparams("gmm"), torch.randn(1, 9000, 1)
 assert (model(x) - model.enhancer(x, model.job(None), by_torch=True)).abs().max() < 1e-4
-[function] = templates.log_likelihood_loop(cells.max_cell)._compiled.values()
+[function] = templates.log_likelihood_loop(cells.max_cell, False)._compiled.values()
 code = function._library.get_asm_str()
 assert "zmm" not in code and sum("vfmadd" in s and "ymm" in s for s in code.splitlines()) > 30
 """

@@ -137,11 +137,15 @@ def test_fine_tuning_starts_from_the_given_weights(corpus, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["gmm", "neural"])
-def test_validation_loss_falls(kind, corpus, tmp_path):
-    """Validation's batches never change, so with no learning the loss would stay as it is."""
+def test_validation_loss_falls(kind, corpus, tmp_path, monkeypatch):
+    """Validation's batches never change, so with no learning the loss would stay as it is.
+
+    EM leaves the GMM so near its best that a few small, random batches would only shake it.
+    """
+    monkeypatch.setattr("helpers.OnePair", OnePair, raising=False)
     line = *options(kind, corpus, tmp_path), "--gradient_epochs=4", "--steps_per_epoch=4"
-    slow = "--learning_rate=0.004"  # The packaged rate of gmm is for larger batches.
-    assert command(*line, slow, "--scheduler={lr_lambda: {warm_up_steps: 4}}") == 0
+    mixer = ["--mixer=!name:helpers.OnePair {seconds: 1}"] * (kind == "gmm")
+    assert command(*line, *mixer, "--scheduler={lr_lambda: {warm_up_steps: 4}}") == 0
     losses = [epoch["valid"] for epoch in history(tmp_path / "gradient")]
     assert losses[-1] < losses[0] - 0.03
 
