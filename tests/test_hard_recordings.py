@@ -150,8 +150,7 @@ def test_typing_in_a_quiet_room(model, request):
     assert pesq(SECOND, speech, enhance(model, speech + under(speech, 16, typing)), "wb") >= 2.6
 
 
-def test_a_radio_with_squelch(model, request):
-    falls_short(request, model is load("gmm"))
+def test_a_radio_with_squelch(model):
     band = signal.butter(5, [350, 3200], "bandpass", fs=SECOND, output="sos")
     calls = [signal.sosfilt(band, spoken_part(x)) for x in sentences()]
     static = [under(x, 7, signal.sosfilt(band, hiss(len(x), 0))) for x in calls]

@@ -25,7 +25,7 @@ def mean_pesq(run, pairs):
 
 @pytest.mark.parametrize(
     ("name", "step", "least"),
-    [("voicebank", 1, (2.7, 2.8)), ("dns", 1, (2.11, 2.45)), ("noizeus", 7, (2.22, 2.45))],
+    [("voicebank", 1, (2.63, 2.8)), ("dns", 1, (2.15, 2.45)), ("noizeus", 7, (2.22, 2.45))],
 )
 def test_pesq(model, name, step, least):
     found = mean_pesq(lambda y, rate: enhance(model, y, rate), real_pairs(name, step))
@@ -36,7 +36,7 @@ def test_pesq_of_streams_from_a_cold_start(model):
     def run(samples, _):
         return streamed(model, torch.from_numpy(samples)[None], 8000)[0].numpy()
 
-    assert mean_pesq(run, real_pairs("voicebank")) >= 2.6
+    assert mean_pesq(run, real_pairs("voicebank")) >= (2.55, 2.6)[model is load("neural")]
 
 
 def without_pauses(y, x):

@@ -3,7 +3,7 @@
 # Free to change when loading.
 estimator: max  # max, pla, vts or multidim
 slopes: null  # for pla; null is PLA(3)
-max_attenuation: 24  # dB
+max_attenuation: 23  # dB
 
 # Fixed by training.
 sample_rate: 16000

@@ -22,15 +22,15 @@ variance_floor: 0.01
 
 # Refinement through the estimator, on noise made by formula, babble made from the speech, and any
 # recorded noise.
-gradient_epochs: 10  # 0 leaves it out
+gradient_epochs: 12  # 0 leaves it out
 steps_per_epoch: 300
 batch_size: 8
 learning_rate: 0.02
 max_grad_norm: 1.0
-snr_weight: 0.2
-envelope_weight: 2.0
+snr_weight: 0.25
+envelope_weight: 2.5
 disturbance_weight: 7.0
-spectral_weight: 0.2
+spectral_weight: 0.35
 
 # Made with the system's stft. Any module of (enhanced, clean, noisy, rate) will do.
 loss: !name:mixmax_sb.training.loss.EnhancementLoss
@@ -75,7 +75,7 @@ mixer: !name:mixmax_sb.training.mixing.mixer.Mixer
     chances:
         clean: 0.06
         clean_rumble: 0.5
-        high_snr: 0.17
+        high_snr: 0.2
         noise_only: 0.025
         second_noise: 0.5
         steady_bed: 0.5
@@ -84,9 +84,9 @@ mixer: !name:mixmax_sb.training.mixing.mixer.Mixer
         noise_gap: 0.03
         cut: 0.03
         band_limited: 0.12
-        squelch: 0.1
+        squelch: 0.12
         clipped: 0.02
-        level_step: 0.06
+        level_step: 0.09
         digital_silence: 0.04
         short: 0.06
         half_rate: 0.1

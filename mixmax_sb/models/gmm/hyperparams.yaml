@@ -3,7 +3,7 @@
 # Free to change when loading.
 estimator: max  # max, pla, vts or multidim
 slopes: null  # for pla; null is PLA(3)
-max_attenuation: 28  # dB
+max_attenuation: 23  # dB
 
 # Fixed by training.
 sample_rate: 16000
@@ -44,6 +44,7 @@ inference: !new:mixmax_sb.stages.PriorInference
 
 gain: !new:mixmax_sb.stages.PresenceGain
     smoothing: 0.2
+    keep_onsets: true
 
 upper_band: !new:mixmax_sb.stages.TrackedUpperBand
     bands: 24
