@@ -11,7 +11,8 @@ frame_length: 512
 window: root_hann
 bands: 96
 units: 128
-layers: 2
+layers: 1
+expansion: 192
 
 stft: !new:mixmax_sb.stages.Stft
     sample_rate: !ref <sample_rate>
@@ -22,6 +23,7 @@ adaptation: !new:mixmax_sb.stages.LocalAdaptation
     floor_seconds: 1.6
     noise_seconds: 2.5
     channel_seconds: 3.0
+    step_decibels: 12
 
 prior: !new:mixmax_sb.stages.NeuralPrior
     stft: !ref <stft>
@@ -30,6 +32,9 @@ prior: !new:mixmax_sb.stages.NeuralPrior
     layers: !ref <layers>
     level_seconds: 0.25
     backward: true
+    stand_in: true
+    expansion: !ref <expansion>
+    release: true
 
 inference: !new:mixmax_sb.stages.PriorInference
     prior: !ref <prior>
@@ -48,6 +53,10 @@ upper_band: !new:mixmax_sb.stages.UpperBand
         stft: !ref <stft>
         bands: 24
         units: 48
+        expansion: 48
+        release: true
+    tracked: !new:mixmax_sb.stages.TrackedUpperBand
+        bands: 24
 
 enhancer: !new:mixmax_sb.enhancer.Enhancer
     stft: !ref <stft>
