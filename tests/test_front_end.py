@@ -229,7 +229,8 @@ def test_unfrozen_weights_get_gradients_on_the_cpu(model):
     result = unfrozen(batch())
     result.square().sum().backward()
     assert agreement(result, model(batch())) > 60
-    assert all(weights.grad.any() for weights in unfrozen.enhancer.inference.parameters())
+    named = unfrozen.enhancer.inference.named_parameters()  # Only streams use the stand-in.
+    assert all(weights.grad.any() for name, weights in named if "stand_in" not in name)
 
 
 @pytest.mark.parametrize("part", [lambda x: x, lambda x: x.enhancer, FrontEnd])
