@@ -1,10 +1,10 @@
 """The stages in a row, over recordings of any length."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -12,13 +12,14 @@ from speechbrain.utils.checkpoints import mark_as_transfer, register_checkpoint_
 
 from mixmax_sb.checkpoint import transfer_model
 from mixmax_sb.errors import InputError
-from mixmax_sb.kernels.arrays import BLOCK, Array, like_recording, on_loops
+from mixmax_sb.kernels.arrays import BLOCK, Array, kind_of, like_recording, on_loops
 from mixmax_sb.kernels.cellwise import fusion
 from mixmax_sb.kernels.graphs import check_real_weights, recording
+from mixmax_sb.kernels.offsets import without_offset
 from mixmax_sb.kernels.programs import EXAMPLE_FRAMES, Program
-from mixmax_sb.kernels.samples import keep_padding, without_offset
+from mixmax_sb.kernels.samples import keep_padding
 from mixmax_sb.kernels.shifts import channels_of, join, stack_columns
-from mixmax_sb.kernels.spans import Grid, Span, map_in_graph, map_spans
+from mixmax_sb.kernels.spans import Grid, Process, Span, map_in_graph, map_spans
 from mixmax_sb.limits import check_format, check_samples
 from mixmax_sb.stages import (
     Adaptation,
@@ -32,6 +33,8 @@ from mixmax_sb.stages import (
 from mixmax_sb.stages.base import Change, Frames, Scene, Stage, may_replay
 from mixmax_sb.stages.gain import Strength
 from mixmax_sb.stages.timeline import Timeline
+
+T = TypeVar("T")
 
 SPAN_FRAMES = 4096
 """Frames enhanced at a time, context aside: about a minute."""
@@ -134,6 +137,10 @@ class Enhancer(Stage):
             first, stop = max(start - margin, 0), min(start + step, length)
             yield Span(slice(first, min(stop + margin, length)), slice(start - first, stop - first))
 
+    def centred(self, samples: Array) -> Array:
+        """Return a span without its offset, if the system removes that."""
+        return without_offset(samples) if self.remove_offset else samples
+
     def analyse(self, samples: Array, hop: int, padded: bool = True) -> tuple[tuple, tuple]:
         """Return the spectra and the ``Frames`` of each channel of ``[..., samples, channels]``."""
         phase_bins = getattr(self.gain, "phase_bins", 0)
@@ -189,40 +196,57 @@ class Enhancer(Stage):
         ]
         return self.links(channels, timelines, changes) if len(changes) > 1 else changes
 
-    def enhance_span(self, samples: Any, job: Job) -> Any:
+    def enhance_span(self, samples: Any, job: Job, out: np.ndarray | None = None) -> Any:
         """Enhance ``[samples, channels]`` or ``[batch, samples, channels]`` in one piece.
 
-        Zeros at the end, which is how batches are padded, stay zeros.
+        Zeros at the end, which is how batches are padded, stay zeros. The loops may put the
+        result in ``out``.
         """
         if job.strength.max_attenuation == 0:
             return samples
         samples = np.require(samples, np.float32, ["C", "W"]) if on_loops(samples) else samples
-        centred: Any = without_offset(samples) if self.remove_offset else samples
         if on_loops(samples) and (program := self._program(job, samples.shape[1])):
             frames = self.stft.frame_count(len(samples), self.stft.hop(job.sample_rate))
-            return keep_padding(program(centred, centred, frames), samples)
-        return keep_padding(self._enhance(centred, centred, job), samples)
+            return keep_padding(program(samples, samples, frames, out), samples)
+        return keep_padding(self._enhance(samples, job), samples)
 
-    def _program(self, job: Job, channels: int) -> Program | None:
-        """Return the recorded loops of ``_enhance``, if the stages allow that."""
+    def _recorded(self, key: tuple, job: Job, record: Callable[[], T]) -> T | None:
+        """Return what ``record`` makes, kept until a stage changes, if the stages allow that."""
         if job.noise is not None:
             return None
-        edition, program = self.constants.get(key := (*job, channels), (None, None))
+        edition, recorded = self.constants.get(key := (*job, *key), (None, None))
         if edition is not Stage.edition:
             if len(self.constants) >= _MAX_PROGRAMS:
                 self.constants.clear()
-            edition, length = Stage.edition, (EXAMPLE_FRAMES - 1) * self.stft.hop(job.sample_rate)
-            enhance = partial(self._enhance, job=job)
-            program = Program(enhance, (length, channels)) if may_replay(self) else None
-            self.constants[key] = edition, program
-        return program
+            edition, recorded = Stage.edition, record() if may_replay(self) else None
+            self.constants[key] = edition, recorded
+        return recorded
 
-    def _enhance(self, samples: Any, base: Any, job: Job) -> Any:
-        hop = self.stft.hop(job.sample_rate)
+    def _program(self, job: Job, channels: int) -> Program | None:
+        """Return the recorded loops of ``_enhance``."""
+
+        def record() -> Program:
+            length = (EXAMPLE_FRAMES - 1) * self.stft.hop(job.sample_rate)
+            return Program(lambda samples, _: self._enhance(samples, job), (length, channels))
+
+        return self._recorded((channels,), job, record)
+
+    def _fused_span(self, job: Job, samples: Any) -> Process | None:
+        """Return ``enhance_span`` as one compiled graph, for tensors that need no gradient."""
+        if not self.fused or on_loops(samples) or samples.requires_grad:
+            return None
+        from mixmax_sb.kernels.fusing import FusedSpan  # It imports the compiler.
+
+        process, hop = partial(self.enhance_span, job=job), self.stft.hop(job.sample_rate)
+        key = samples.shape[2], kind_of(samples)
+        return self._recorded(key, job, partial(FusedSpan, process, samples, hop))
+
+    def _enhance(self, samples: Any, job: Job) -> Any:
+        samples, hop = self.centred(samples), self.stft.hop(job.sample_rate)
         spectra, channels = self.analyse(samples, hop)
         timelines = [Timeline(frames.not_silent, self.stft.frame_rate) for frames in channels]
         changes = self.changes(channels, timelines, job.strength, self.clip_frames(job, samples))
-        return self.synthesise(base, spectra, changes, hop)
+        return self.synthesise(samples, spectra, changes, hop)
 
     def synthesise(
         self, base: Array, spectra: tuple, changes: Sequence[Change], hop: int, padded: bool = True
@@ -241,9 +265,10 @@ class Enhancer(Stage):
         if batch.numel() == 0:
             return batch.clone()
 
-        def process(samples: Array) -> Array:
+        def process(samples: Array, out: np.ndarray | None = None) -> Array:
             check_samples(samples)  # span by span, which leaves it in the cache
-            return self.enhance_span(samples, job)
+            fused = self._fused_span(job, samples)
+            return fused(samples) if fused else self.enhance_span(samples, job, out)
 
         with fusion(self.fused):
             cut = partial(self.spans, sample_rate=job.sample_rate)

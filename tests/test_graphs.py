@@ -126,7 +126,8 @@ def test_torch_export_with_free_sizes():
     attach(host := torch.nn.Identity(), load("gmm"))
     free = dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC)
     program = torch.export.export(host, (torch.randn(2, 5000),), dynamic_shapes=(free,))
-    assert agreement(program.module()(audio()), host(audio())) > 50
+    for wavs in audio(), noisy(12):
+        assert agreement(program.module()(wavs), host(wavs)) > 50
     with pytest.raises(InputError, match="not trainable"):
         torch.export.export(FrontEnd(load(), trainable=True), (example(),))
 

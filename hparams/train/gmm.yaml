@@ -10,6 +10,7 @@ corpus: !name:mixmax_sb.corpora.recordings.read_recordings
 valid_share: 0.05  # of the speakers
 output_folder: results/gmm
 workers: 0  # processes that read audio beside the training
+cuda_graphs: false  # On one GPU, record each kind of step once and replay it.
 ckpt_interval_minutes: 5.0
 
 system: gmm  # a file, or the name of one in systems/

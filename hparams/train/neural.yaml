@@ -15,6 +15,7 @@ corpus: !name:mixmax_sb.corpora.recordings.read_recordings
 valid_share: 0.05  # of the speakers, and of the noise recordings
 output_folder: results/neural
 workers: 0  # processes that mix examples beside the training
+cuda_graphs: false  # On one GPU, record each kind of step once and replay it.
 ckpt_interval_minutes: 5.0
 
 system: neural  # a file, or the name of one in systems/
@@ -25,6 +26,8 @@ gradient_epochs: 120
 steps_per_epoch: 400
 batch_size: 16
 learning_rate: 0.004
+soap_refresh: 30  # steps; on a GPU the search for its axes is the slow part
+decay_share: 0.35  # of the steps, over which the learning rate falls to zero
 max_grad_norm: 5.0
 snr_weight: 0.1
 envelope_weight: 4.5
@@ -45,6 +48,7 @@ optimizers:
         opt_class: !name:mixmax_sb.training.soap.Soap
             lr: !ref <learning_rate>
             weight_decay: 0.05
+            refresh: !ref <soap_refresh>
     adam:
         opt_class: !name:torch.optim.Adam
             lr: !ref <learning_rate>
@@ -55,7 +59,7 @@ scheduler: !name:torch.optim.lr_scheduler.LambdaLR
     lr_lambda: !name:mixmax_sb.training.schedule.trapezoid
         steps: !ref <gradient_epochs> * <steps_per_epoch>
         warm_up_steps: 50
-        decay_share: 0.35
+        decay_share: !ref <decay_share>
 
 # One set of weights serves whole recordings and streams, and all four estimators.
 causal_share: 0.3  # of the batches
@@ -99,6 +103,7 @@ mixer: !name:mixmax_sb.training.mixing.mixer.Mixer
         digital_silence: 0.04
         short: 0.06  # a word or two
         offset: 0.05
+        mouth_sounds: 0.4  # the talker's lips and breath at the end of a pause, which the target keeps
         # Of the batches:
         half_rate: 0.07
         full_band: 0.1  # at three times the rate, from recordings of at least twice the rate

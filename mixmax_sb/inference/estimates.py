@@ -58,7 +58,9 @@ def estimates(enhancer: Enhancer, samples: np.ndarray, job: Job) -> Estimates:
     hop, clips = enhancer.stft.hop(job.sample_rate), enhancer.clip_frames(job, samples)
     parts = []
     for read, keep in enhancer.spans(len(samples), job.sample_rate):
-        channels = zip(enhancer.analyse(samples[read], hop)[1], clips, strict=True)
+        channels = zip(
+            enhancer.analyse(enhancer.centred(samples[read]), hop)[1], clips, strict=True
+        )
         found = np.mean([_of_channel(enhancer, *channel) for channel in channels], 0)
         parts.append(found[:, keep.start // hop : -(-keep.stop // hop), : hop + 1])
     presence, noise, power = torch.from_numpy(np.concatenate(parts, 1))

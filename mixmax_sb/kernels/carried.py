@@ -4,7 +4,8 @@ import numpy as np
 import torch
 
 from mixmax_sb.kernels.arrays import Buffer
-from mixmax_sb.kernels.sliding import LOWEST, likeness
+from mixmax_sb.kernels.operations import LOWEST
+from mixmax_sb.kernels.sliding import likeness
 
 
 class Carried:

@@ -10,6 +10,7 @@ import torch
 
 from mixmax_sb.kernels.arrays import Array, Buffer, Value, hold, on_loops
 from mixmax_sb.kernels.graphs import recording
+from mixmax_sb.kernels.lanes import FILLERS, WIDE
 from mixmax_sb.kernels.programs import empty, run_rows
 from mixmax_sb.kernels.templates import cellwise_loop, log_likelihood_loop, mixture_loop
 
@@ -119,7 +120,11 @@ def summed_log_density(
     """
     if on_loops(y):
         rough = [summed_log_density(cheaper, y, speech, noise, weights)] if cheaper else []
-        loop, totals = log_likelihood_loop(formula, bool(rough)), empty(len(y), len(speech[0]))
+        width = min((own for own in FILLERS if own >= y.shape[1]), default=WIDE)
+        loop, totals = (
+            log_likelihood_loop(formula, bool(rough), width),
+            empty(len(y), len(speech[0])),
+        )
         run_rows(loop, y, *speech, *noise, weights, *rough, totals)
         return totals
     weights = hold(weights, y.shape[-2]).unsqueeze(-2)

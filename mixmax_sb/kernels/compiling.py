@@ -64,11 +64,14 @@ def _kept(decorator: Callable[..., Any], function: Any, name: str, ingredients: 
         return decorator(**_OPTIONS)(function)
 
 
-def compiled(function: Any) -> Any:
-    """Compile a function of the kernels on its first call from Python, free of the GIL."""
+def compiled(function: Any, free_of_gil: bool = False) -> Any:
+    """Compile a function of the kernels on its first call from Python.
+
+    A quick one keeps the GIL: to wait for it again would take longer than its work.
+    """
 
     def decorator(**options: Any) -> Any:
-        return numba.njit(nogil=True, no_cfunc_wrapper=True, **options)
+        return numba.njit(nogil=free_of_gil, no_cfunc_wrapper=True, **options)
 
     return _kept(decorator, function, function.__name__, function.__module__)
 

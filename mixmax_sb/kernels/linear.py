@@ -15,6 +15,7 @@ from mixmax_sb.kernels.compiling import inlined
 from mixmax_sb.kernels.loops import Loop
 from mixmax_sb.kernels.operations import (
     LEAST_EXPONENT,
+    LOWEST,
     log,
     maximum,
     multiply_add,
@@ -118,7 +119,7 @@ def project(x: Buffer, matrix: Matrix) -> Array:
 
 @Loop
 def _softmax(scores: Buffer, offsets: Buffer, out: Buffer, log_totals: Buffer) -> None:
-    zero, lowest = lanes.narrow(0.0), lanes.narrow(-3e38)
+    zero, lowest = lanes.narrow(0.0), lanes.narrow(LOWEST)
     for t in range(len(scores)):
         bests, sums = lowest, zero
         for k in range(0, len(offsets), lanes.NARROW):

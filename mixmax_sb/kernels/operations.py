@@ -13,6 +13,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 LEAST_EXPONENT = -30.0
 """The product of two powers of e that are no smaller is not a denormal, which would be slow."""
+LOWEST = -3e38
+"""Stands for minus infinity, which the loops may assume never to meet."""
 _torch: Any = torch  # Its annotations ask for tensors, and these functions get any Value.
 
 

@@ -7,6 +7,7 @@ in the cache.
 
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
+from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -95,7 +96,7 @@ def _rows(kind: int, fixed: int, frames: int, samples: int) -> int:
     return samples if kind == _SAMPLES else fixed
 
 
-@compiled
+@partial(compiled, free_of_gil=True)
 def _execute(
     groups: Buffer,
     calls: Buffer,
@@ -156,7 +157,7 @@ def _need(uses: Sequence[_Use], groups: Sequence[tuple[int, int, bool]]) -> work
 
 
 class Program:
-    """A function from two arrays of samples to a third, all of one shape.
+    """A function from two arrays of one shape to a third, by default of that shape too.
 
     All its work must go through ``run``, into arrays from ``empty``. Any other array is a
     constant, or a stream's state, that the program keeps.
@@ -166,7 +167,7 @@ class Program:
     function : callable
         It is called once, on arrays without values.
     shape : tuple of int
-        Of samples that make ``EXAMPLE_FRAMES`` frames.
+        Of ``EXAMPLE_FRAMES`` frames, or of samples that make so many.
 
     Example
     -------
@@ -187,7 +188,7 @@ class Program:
         self._buffers = {address: index for index, address in enumerate(buffers)}
         self._recorded = set(map(id, recording.arrays))
         self._kinds = {EXAMPLE_FRAMES: _FRAMES, -(-EXAMPLE_FRAMES // BLOCK): _BLOCKS}
-        self._kinds[shape[0]] = _SAMPLES
+        self._kinds.setdefault(shape[0], _SAMPLES)
         self._constants: list[Any] = []
         self._tables = self._lay_out(recording.calls)
 
@@ -224,9 +225,11 @@ class Program:
         places = np.array([[*need.rows, need.columns] for need in needs], np.int64).reshape(-1, 4)
         return *(np.array(table, np.int64) for table in (groups, calls, rows)), places
 
-    def __call__(self, first: np.ndarray, second: np.ndarray, frames: int) -> np.ndarray:
+    def __call__(
+        self, first: np.ndarray, second: np.ndarray, frames: int, out: np.ndarray | None = None
+    ) -> np.ndarray:
         """Return the function of other samples, which make so many frames."""
-        out, block = np.empty(first.shape, np.float32), workspace.borrow()
+        out, block = np.empty(first.shape, np.float32) if out is None else out, workspace.borrow()
         given = *self._tables, frames, (first.ravel(), second.ravel(), out.ravel()), len(first)
         while (needed := _execute(*given, block)) > len(block):
             del block  # before the larger one is made

@@ -79,7 +79,7 @@ def _recurrence(width: int) -> Loop:
     return Loop(recur, width)
 
 
-def _in_one_buffer(weights: list[torch.Tensor]) -> list[torch.Tensor]:
+def in_one_buffer(weights: list[torch.Tensor]) -> list[torch.Tensor]:
     """Lay weights end to end, as ``flatten_parameters`` does: cuDNN warns of any other layout."""
     parts = torch.cat([x.flatten() for x in weights]).split([x.numel() for x in weights])
     return [part.view(x.shape) for part, x in zip(parts, weights, strict=True)]
@@ -101,7 +101,7 @@ def residual_gru(x: Buffer, layer: Gru, state: Buffer, not_silent: Buffer) -> Ar
     def recur(inputs: torch.Tensor) -> torch.Tensor:
         # The function under torch.nn.GRU, on weights that have followed the input's device.
         weights = [input_weights.values.T, recurrent.values.T, input_bias, bias]
-        weights = weights if x.is_cpu else _in_one_buffer(weights)
+        weights = weights if x.is_cpu else in_one_buffer(weights)
         shape, carried = (1, x.shape[0], int(x.shape[2])), isinstance(state, Carried)
         start = state.read(*shape) if carried else x.new_zeros(shape)
         out, last = torch.gru(inputs, start, weights, True, 1, 0.0, x.requires_grad, False, True)

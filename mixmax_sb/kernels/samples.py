@@ -1,4 +1,4 @@
-"""Scans of float32 samples: for their peak, their offset, and for the zeros that pad them."""
+"""Scans of float32 samples: for their peak, and for the zeros that pad them."""
 
 import numpy as np
 import torch
@@ -49,38 +49,6 @@ def keep_padding(enhanced: Buffer, samples: Buffer) -> Array:
         return enhanced * (sounds.cumsum(1) - sounds < sounds.sum(1, keepdim=True))
     enhanced[sounding_length(samples) :] = 0
     return enhanced
-
-
-@compiled
-def _centre(x: Buffer, out: Buffer) -> None:
-    total, count, last = np.float64(0), 0, len(x) - 1
-    out[0], out[last] = x[0] != 0.0, x[last] != 0.0
-    before, own, after, inner = x[:-2], x[1:-1], x[2:], out[1:-1]
-    for i in range(len(own)):
-        inner[i] = (own[i] != 0.0) | ((before[i] != 0.0) & (after[i] != 0.0))
-    for i in range(len(x)):
-        total, count = total + x[i], count + (out[i] != 0.0)
-    mean = np.float32(total / max(count, 1))
-    for i in range(len(x)):
-        out[i] = x[i] - out[i] * mean
-
-
-def without_offset(samples: Buffer) -> Array:
-    """Subtract each channel's mean from ``[..., samples, channels]``, outside digital silence.
-
-    A zero counts as silence only beside another: a signal on an offset also passes through zero.
-    """
-    if not samples.shape[0]:
-        return samples
-    if on_loops(samples):
-        out = np.empty(samples.shape[::-1], np.float32)
-        for channel, row in zip(samples.T, out, strict=True):
-            _centre(np.ascontiguousarray(channel), row)
-        return np.ascontiguousarray(out.T)
-    nonzero = torch.nn.functional.pad(samples, (0, 0, 1, 1)) != 0
-    sounding = (nonzero[:, 1:-1] | (nonzero[:, :-2] & nonzero[:, 2:])).to(samples.dtype)
-    mean = samples.sum(1, keepdim=True) / sounding.sum(1, keepdim=True).clamp(min=1)
-    return samples - sounding * mean
 
 
 def zero_beyond(batch: torch.Tensor, ends: torch.Tensor) -> torch.Tensor:

@@ -16,10 +16,9 @@ from mixmax_sb.kernels.arrays import Array, Buffer, Value, on_loops
 from mixmax_sb.kernels.compiling import inlined
 from mixmax_sb.kernels.graphs import recording
 from mixmax_sb.kernels.loops import Loop
-from mixmax_sb.kernels.operations import formula, maximum, minimum, multiply_add, where
+from mixmax_sb.kernels.operations import LOWEST, formula, maximum, minimum, multiply_add, where
 from mixmax_sb.kernels.programs import empty, run
 
-LOWEST = -3e38
 _ROWS = 4  # whose means are taken at once, so that each value that is read serves them all
 
 
@@ -126,7 +125,7 @@ def _convolve(x: torch.Tensor, taps: np.ndarray, before: int, stride: int) -> to
 def _sums_by_likeness(x: Buffer, keys: Buffer, taps: np.ndarray, before: int) -> torch.Tensor:
     """Take the rows in groups as long as the window: each needs only itself and the next."""
     (batch, rows), size = x.shape[:2], len(taps)
-    groups = rows // size + 1
+    groups = rows // size + 1 + int(recording())  # torch.export would tie a graph to one group.
     margins = 0, 0, before, (groups + 1) * size - rows - before
     padded = functional.pad(torch.cat([x, keys], -1), margins).reshape(batch, groups + 1, size, -1)
     pairs = torch.cat([padded[:, :-1], padded[:, 1:]], 2)

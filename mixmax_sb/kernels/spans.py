@@ -36,7 +36,8 @@ class Grid(NamedTuple):
     """The context on either side."""
 
 
-Process: TypeAlias = Callable[[Buffer], Buffer]
+Process: TypeAlias = Callable[..., Buffer]
+"""Of samples. For the loops it may also be given an array that the result can go in."""
 Cut: TypeAlias = Callable[[int], Iterable[Span]]
 """Gives the spans of a recording of that length."""
 
@@ -50,7 +51,9 @@ def _by_loops(process: Process, batch: np.ndarray, cut: Cut) -> np.ndarray:
 
     def work(task: tuple[np.ndarray, np.ndarray, slice]) -> None:
         samples, result, keep = task
-        result[keep] = process(samples)[keep]
+        whole = keep == slice(0, len(samples))
+        if (enhanced := process(samples, result if whole else None)) is not result:
+            result[keep] = enhanced[keep]
 
     if (threads := min(torch.get_num_threads(), len(tasks))) < 2:
         list(map(work, tasks))
@@ -69,14 +72,18 @@ def _by_torch(process: Process, batch: torch.Tensor, cut: Cut) -> torch.Tensor:
     return torch.cat(parts, 1).to(batch.dtype)
 
 
-def _in_one_piece(process: Process, batch: torch.Tensor, hop: int) -> torch.Tensor:
-    """Process a batch in a graph, padded to whole blocks of frames, and to at least three.
+def padded_blocks(length: int, hop: int) -> int:
+    """Return the whole blocks of frames to which a graph pads a recording: at least three.
 
     That changes no sample, and lets ``hold`` tell rows of blocks from rows of frames however short
     the traced example is.
     """
+    return length // (BLOCK * hop) + 3
+
+
+def _in_one_piece(process: Process, batch: torch.Tensor, hop: int) -> torch.Tensor:
     length, precision = batch.shape[1], torch.promote_types(batch.dtype, torch.float32)
-    blocks = length // (BLOCK * hop) + 3
+    blocks = padded_blocks(length, hop)
     padded = functional.pad(batch.to(precision), (0, 0, 0, (BLOCK * blocks - 1) * hop - length))
     with fixed_sizes(), torch.autocast(batch.device.type, enabled=False):
         enhanced = process(padded)

@@ -50,16 +50,16 @@ def loop({arguments}, {outputs}):
 _LOG_LIKELIHOODS = """
 def loop(y, means, stds, noise_mean, noise_std, weights, {rough}totals):
     frames, bins = y.shape
-    one = lanes.wide(1.0)
+    one = filled(1.0)
     for t in range(frames):
         least = {least}
         for k in range(len(means)):
             totals[t, k] = 0.0 if {wanted} else {kept}
-        for f in range(0, bins, lanes.WIDE):
+        for f in range(0, bins, {width}):
             seen = lanes.load(y, t, f, one)
             mean = lanes.load(noise_mean, row_of(noise_mean, t, frames), f, one)
             std = lanes.load(noise_std, row_of(noise_std, t, frames), f, one)
-            weight = lanes.load(weights, row_of(weights, t, frames), f, lanes.wide(0.0))
+            weight = lanes.load(weights, row_of(weights, t, frames), f, filled(0.0))
             for k in range(len(means)):
                 if {wanted}:
                     speech = lanes.load(means, k, f, one), lanes.load(stds, k, f, one)
@@ -86,7 +86,9 @@ def loop(y, means, stds, noise_mean, noise_std, posterior, {outputs}):
 """
 
 
-def _build(source: str, formula: Callable[..., Any], pick: tuple[int, ...], inputs: int) -> Loop:
+def _build(
+    source: str, formula: Callable[..., Any], pick: tuple[int, ...], inputs: int, **names: Any
+) -> Loop:
     """Make the loop, in which ``formula`` gives a tuple of the picked results."""
 
     def results(*cells: Any) -> tuple:
@@ -95,7 +97,7 @@ def _build(source: str, formula: Callable[..., Any], pick: tuple[int, ...], inpu
 
     lanes.define(results)
     scope: dict[str, Any] = {"__name__": __name__, "lanes": lanes, "row_of": row_of}
-    exec(compile(source, __file__, "exec"), scope := scope | {"formula": results})
+    exec(compile(source, __file__, "exec"), scope := scope | names | {"formula": results})
     loop = Loop(scope["loop"], (source, trace(results, inputs)))
     loop.name = formula.__name__.strip("<>")
     return loop
@@ -121,16 +123,18 @@ def cellwise_loop(
 
 
 @cache
-def log_likelihood_loop(formula: Callable[..., Any], screened: bool) -> Loop:
+def log_likelihood_loop(formula: Callable[..., Any], screened: bool, width: int) -> Loop:
     """Return the loop that sums an estimator's log density over the bins, per component.
 
     If ``screened`` it also takes rough sums, and keeps those that lie far under the frame's best.
+    It takes ``width`` bins at a time.
     """
     parts = {"rough": "", "least": "0", "wanted": "True", "kept": "0.0"}
     if screened:
         parts = {"rough": "rough, ", "wanted": "rough[t, k] > least", "kept": "rough[t, k]"}
         parts["least"] = f"rough[t].max() - max({_FAR_NEPERS}, {_FAR_NEPERS_A_BIN} * bins)"
-    return _build(_LOG_LIKELIHOODS.format(**parts), formula, (0,), _CELL_ARGUMENTS)
+    source = _LOG_LIKELIHOODS.format(**parts, width=width)
+    return _build(source, formula, (0,), _CELL_ARGUMENTS, filled=lanes.FILLERS[width])
 
 
 @cache

@@ -20,7 +20,7 @@ from mixmax_sb.maths.primitives import (
     sigmoid,
     sqrt,
 )
-from mixmax_sb.stages.base import Frames, Scene, Stage, cached
+from mixmax_sb.stages.base import Frames, Scene, Stage, fixed
 from mixmax_sb.stages.timeline import Timeline, chained
 
 MIN_VARIANCE = 0.01
@@ -214,7 +214,7 @@ class LocalAdaptation(Adaptation):
         self.channel_seconds, self.step_decibels = channel_seconds, step_decibels
         self.context = chained(floor_seconds, noise_seconds, channel_seconds)
 
-    @cached
+    @fixed
     def _constants(self, bins: int, bin_hertz: float) -> _Constants:
         distance = (torch.arange(bins) - torch.arange(bins)[:, None]).abs()
         blur, bands = (2.0 - distance).clamp(min=0), mel_bands(bins, _REGIONS)

@@ -119,18 +119,12 @@ def may_replay(stage: Any) -> bool:
     return says_so and not stage.training and all(map(may_replay, getattr(stage, "parts", ())))
 
 
-def cached(build: Callable[..., T]) -> Callable[..., T]:
-    """Decorate a stage's method that derives tensors, or tuples of them, from its weights.
-
-    The caller passes an array first, and gets the result in that array's kind, device and dtype.
-    In evaluation mode it is built only once.
-    """
-
+def _keeping(build: Callable[..., T], in_training: bool) -> Callable[..., T]:
     @wraps(build)
     def lookup(stage: Stage, like: Array, *arguments: Any) -> T:
         if not on_loops(like) and recording():
             return graph_constants(build, like, stage, *arguments)
-        if stage.training:
+        if stage.training and not in_training:
             with torch.autocast("cpu", enabled=False):
                 return convert(build(stage, *arguments), like)
         if (key := (build, arguments, kind_of(like))) not in stage.constants:
@@ -139,3 +133,17 @@ def cached(build: Callable[..., T]) -> Callable[..., T]:
         return stage.constants[key]
 
     return lookup
+
+
+def cached(build: Callable[..., T]) -> Callable[..., T]:
+    """Decorate a stage's method that derives tensors, or tuples of them, from its weights.
+
+    The caller passes an array first, and gets the result in that array's kind, device and dtype.
+    In evaluation mode it is built only once.
+    """
+    return _keeping(build, in_training=False)
+
+
+def fixed(build: Callable[..., T]) -> Callable[..., T]:
+    """The same for what no gradient changes: training too builds it only once."""
+    return _keeping(build, in_training=True)

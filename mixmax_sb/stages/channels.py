@@ -22,7 +22,7 @@ from mixmax_sb.maths.primitives import (
     sigmoid,
     sqrt,
 )
-from mixmax_sb.stages.base import Change, Frames, Stage, cached
+from mixmax_sb.stages.base import Change, Frames, Stage, fixed
 from mixmax_sb.stages.stft import Stft
 from mixmax_sb.stages.timeline import Timeline
 
@@ -144,11 +144,11 @@ class ChannelLinks(Stage):
         super().__init__()
         self.phase_bins = min(round(_TOP_HERTZ / stft.bin_hertz), stft.bins)
 
-    @cached
+    @fixed
     def _ones(self, bins: int) -> Matrix:
         return Matrix(torch.ones(bins, 1))
 
-    @cached
+    @fixed
     def _bands(self, bins: int) -> Bands:
         return mel_bands(bins, _BANDS)
 

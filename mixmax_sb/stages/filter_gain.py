@@ -166,7 +166,8 @@ class FilterGain(PresenceGain):
             for index, shape in enumerate(self.shapes)
         )
         hints = tuple(Matrix(part.T) for part in self.hints.weight.chunk(_HINTS))
-        return layers, hints, 1.0 - 2 * (torch.arange(self.phase_bins) % 2)
+        bins = torch.arange(self.phase_bins, device=self.hints.weight.device)
+        return layers, hints, 1.0 - 2 * (bins % 2)
 
     def forward(
         self, belief: Belief, scene: Scene, timeline: Timeline, strength: Strength

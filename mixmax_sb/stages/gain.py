@@ -8,7 +8,7 @@ import torch
 from mixmax_sb.errors import InputError
 from mixmax_sb.kernels.cellwise import cellwise
 from mixmax_sb.maths.primitives import Array, Value, clip, exp, formula, maximum
-from mixmax_sb.stages.base import Change, Scene, Stage, cached
+from mixmax_sb.stages.base import Change, Scene, Stage, fixed
 from mixmax_sb.stages.inference import Belief
 from mixmax_sb.stages.stft import Stft
 from mixmax_sb.stages.timeline import Timeline
@@ -177,7 +177,7 @@ class MmseGain(GainRule):
         if not all(0 <= delta <= 1 for delta in self.floor.values()):
             raise InputError(f"The floor's gains must be from 0 to 1; got {floor}.")
 
-    @cached
+    @fixed
     def _log_delta(self, bins: int) -> torch.Tensor:
         delta = torch.zeros(bins)
         for frequency, value in sorted(self.floor.items()):

@@ -9,9 +9,8 @@ from torch.nn import functional
 from mixmax_sb.kernels.cellwise import broadcast, cellwise
 from mixmax_sb.kernels.linear import Matrix, project, softmax
 from mixmax_sb.kernels.shifts import join_all, window
-from mixmax_sb.maths.bands import mel_bands
 from mixmax_sb.maths.primitives import Array, Value, add, clip, formula, log, minimum, sigmoid
-from mixmax_sb.stages.base import Frames, Gaussian, Scene, cached
+from mixmax_sb.stages.base import Frames, Gaussian, Scene, cached, fixed
 from mixmax_sb.stages.estimators import Estimator
 from mixmax_sb.stages.gmm import SpeechGmm
 from mixmax_sb.stages.gmm_prior import ACTIVITY_SECONDS, GmmPrior, Weighing
@@ -110,7 +109,7 @@ class ContextualGmmPrior(GmmPrior):
     ---------
     stft : Stft
         Gives the bins' frequencies.
-    gmm, bands, temperature, drift_seconds, variance_seconds, refined
+    gmm, bands, temperature, drift_seconds, variance_seconds, refined, passband
         As for ``GmmPrior``.
     pitches : int
         The components of the second mixture. One of them is for unvoiced frames.
@@ -134,8 +133,11 @@ class ContextualGmmPrior(GmmPrior):
         variance_seconds: float = 1.0,
         refined: bool = True,
         pitches: int = 48,
+        passband: float = 1.0,
     ) -> None:
-        super().__init__(gmm, bands, temperature, drift_seconds, variance_seconds, refined)
+        super().__init__(
+            gmm, bands, temperature, drift_seconds, variance_seconds, refined, passband
+        )
         self.harmonic_bins = min(round(_HARMONIC_HERTZ / stft.bin_hertz), self.bins)
         self.bin_hertz, components = stft.bin_hertz, len(gmm.weights)
 
@@ -150,6 +152,7 @@ class ContextualGmmPrior(GmmPrior):
         self.across_bands = corrections(2, _BAND_FEATURES * self.bands, self.bands)
         self.by_frame = corrections(2, _FRAME_FEATURES + pitches, self.bands)
 
+    @fixed
     def _combs(self) -> torch.Tensor:
         """Return ``[bins, pitches]`` cosines with a peak at each harmonic. The last is flat."""
         lowest, highest = map(math.log10, _PITCH_HERTZ)
@@ -167,20 +170,19 @@ class ContextualGmmPrior(GmmPrior):
         )
         by_band = within.diag_embed().flatten(1, 2) + _ACROSS_FACTOR * across
         speech_shift, noise_shift = torch.cat([by_band, by_frame], 1)
-        bins = torch.arange(self.harmonic_bins)
+        bins = torch.arange(self.harmonic_bins, device=finding.device)
         near = ((bins - bins[:, None]).abs() <= _PEAK_BINS // 2).float()
-        combs, spread = self._combs().to(finding), mel_bands(self.bins, self.bands).spread.values
+        combs, plain = self._combs(finding), self._constants(finding, causal)
         shapes = functional.pad((combs + imposing).T, (0, self.bins - self.harmonic_bins))
-        unvoiced = (torch.arange(len(pitch_weights)) == len(pitch_weights) - 1).to(finding)
-        bin_mean = self._constants(finding, causal).bin_mean.values
+        unvoiced = functional.pad(pitch_weights.new_ones(1), (len(pitch_weights) - 1, 0))
         return _Context(
             Matrix(_TRANSITION_FACTOR * transitions),
-            Matrix(torch.eye(len(bins)) - near / near.sum(0)),
+            Matrix(torch.eye(len(bins), device=bins.device) - near / near.sum(0)),
             Matrix(_PITCH_EVIDENCE * (combs + _TEMPLATE_FACTOR * finding)),
             _UNVOICED_LOG_ODDS * unvoiced + _PITCH_FACTOR * pitch_weights,
             Matrix(speech_shift),
             Matrix(noise_shift),
-            Matrix(torch.cat([shapes, bin_mean, spread.to(finding)])),
+            Matrix(torch.cat([shapes, plain.bin_mean.values, plain.spread.values])),
         )
 
     def posterior(self, scores: Array, log_weights: Array, timeline: Timeline) -> Array:

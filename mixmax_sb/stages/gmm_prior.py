@@ -6,10 +6,10 @@ import torch
 
 from mixmax_sb.kernels.cellwise import cellwise
 from mixmax_sb.kernels.linear import Matrix, project, softmax
-from mixmax_sb.maths.bands import LOG_BIAS, LOG_STD, mel_bands
+from mixmax_sb.maths.bands import LOG_BIAS, LOG_STD
 from mixmax_sb.maths.primitives import Array, Value, formula, log
 from mixmax_sb.stages.adaptation import MIN_VARIANCE
-from mixmax_sb.stages.base import Frames, Gaussian, Scene, cached
+from mixmax_sb.stages.base import Frames, Gaussian, Scene, cached, fixed
 from mixmax_sb.stages.estimators import Estimator, Observation
 from mixmax_sb.stages.gmm import SpeechGmm
 from mixmax_sb.stages.prior import BandView, Prior, Priors
@@ -106,6 +106,8 @@ class GmmPrior(Prior):
     refined : bool
         Whether to apply the corrections that gradient descent learns. They start at zero,
         and there is one set for whole recordings and one for streams.
+    passband : float
+        As for ``Prior``.
 
     Example
     -------
@@ -124,8 +126,9 @@ class GmmPrior(Prior):
         drift_seconds: float = 0.2,
         variance_seconds: float = 1.0,
         refined: bool = True,
+        passband: float = 1.0,
     ) -> None:
-        super().__init__(gmm.means.shape[1], bands)
+        super().__init__(gmm.means.shape[1], bands, passband)
         self.gmm, self.temperature, self.refined = gmm, temperature, refined
         self.drift_seconds, self.variance_seconds = drift_seconds, variance_seconds
         self.context = chained(drift_seconds, variance_seconds, ACTIVITY_SECONDS)
@@ -140,18 +143,21 @@ class GmmPrior(Prior):
         std = mean.diagonal(dim1=-2, dim2=-1).sqrt()
         return self.gmm.blocks(mean / (std[:, :, None] * std[:, None, :]))
 
+    @fixed
+    def _variances(self) -> torch.Tensor:
+        return self.gmm.variances
+
     @cached
     def _constants(self, causal: bool) -> _Constants:
-        gmm, bands = self.gmm, mel_bands(self.bins, self.bands)
-        pool, spread = bands.pool.values.to(gmm.means), bands.spread.values.to(gmm.means)
-        noise_bias, noise_std = bands.noise_bias.to(pool), bands.noise_std.to(pool)
+        gmm, variances = self.gmm, self._variances(self.gmm.means)
+        (pool, *_), (spread, *_), noise_bias, noise_std = self._bands(gmm.means)
         sets = self.weight_corrections, self.component_corrections, self.band_corrections
         weights, by_component, by_band = (both[int(causal)] * self.refined for both in sets)
         band_shift, band_scale, bin_shift, bin_scale, noise_shift, noise_scale = by_component
         log_evidence, noise_offset, noise_widening, *step_gains = by_band
         # A bin is a slow envelope times the flutter of any periodogram; a band has less flutter.
         mean = gmm.means @ pool - LOG_BIAS + noise_bias + band_shift
-        envelope = (gmm.variances @ pool - LOG_STD**2).clamp(min=_MIN_ENVELOPE_VARIANCE)
+        envelope = (variances @ pool - LOG_STD**2).clamp(min=_MIN_ENVELOPE_VARIANCE)
         std = (envelope + noise_std**2).sqrt() * band_scale.exp()
         return _Constants(
             components=Gaussian(mean, std),
@@ -161,12 +167,12 @@ class GmmPrior(Prior):
             noise_std=(noise_std * noise_widening.exp())[None],
             band_mean=Matrix(mean),
             band_std=Matrix(std),
-            bin_mean=Matrix(gmm.means + bin_shift @ spread),
-            bin_std=Matrix(gmm.variances.sqrt() * (bin_scale @ spread).exp()),
+            bin_mean=self.held(gmm.means + bin_shift @ spread),
+            bin_std=self.held(variances.sqrt() * (bin_scale @ spread).exp()),
             component_shift=Matrix(noise_shift),
             component_scale=Matrix(noise_scale),
             step_gains=tuple(g + c for g, c in zip(_STEP_GAINS, step_gains, strict=True)),
-            spread=Matrix(spread),
+            spread=self.held(spread),
         )
 
     def posterior(self, scores: Array, log_weights: Array, timeline: Timeline) -> Array:

@@ -114,6 +114,8 @@ class NeuralPrior(Prior):
     release : bool
         Whether the network may release each mean from the adaptation's, and tie it to the frame's
         own power. Where the adaptation is tens of decibels wrong, that is the only way back.
+    passband : float
+        As for ``Prior``.
 
     Example
     -------
@@ -135,9 +137,10 @@ class NeuralPrior(Prior):
         stand_in: bool = False,
         expansion: int = 0,
         release: bool = False,
+        passband: float = 1.0,
     ) -> None:
         bins, features = self.sizes(stft) if level_seconds else (stft.bins, 2)
-        super().__init__(bins, bands)
+        super().__init__(bins, bands, passband)
         if not (
             1 <= units <= MAX_UNITS and 1 <= layers <= MAX_LAYERS and 0 <= expansion <= MAX_UNITS
         ):
@@ -246,6 +249,6 @@ class NeuralPrior(Prior):
                     (mean, shift), own.releases, anchors, strict=True
                 )
             )
-        spread = self._bands(frames.power, frames.bin_hertz)[0].spread
+        spread = self.spread(frames.power)
         speech = Gaussian(project(mean, spread), project(cellwise(_deviation, log_std), spread))
         return Priors(speech, project(shift, spread), project(scale, spread), hidden)

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import torch
 
+from mixmax_sb.errors import InputError
 from mixmax_sb.kernels.cellwise import cellwise
 from mixmax_sb.kernels.linear import Matrix, project
 from mixmax_sb.maths.bands import Bands, mel_bands
 from mixmax_sb.maths.primitives import Array, Value, add, clip, formula, log
 from mixmax_sb.maths.subbands import Whitening, whitening
 from mixmax_sb.stages.adaptation import relative_log
-from mixmax_sb.stages.base import Frames, Gaussian, Scene, Stage, cached
+from mixmax_sb.stages.base import Frames, Gaussian, Scene, Stage, fixed
 from mixmax_sb.stages.estimators import Estimator
 from mixmax_sb.stages.timeline import Timeline
 
@@ -60,6 +61,10 @@ class Prior(Stage):
         The model's bins.
     bands : int
         Pooling bins into bands costs less and steadies the evidence.
+    passband : float
+        The bins beyond this share of the band take the priors of the last bin within it. Training
+        speech often has only an even hiss up there, once it is resampled or slowed, and priors
+        learned from that would keep the noise as a whistle.
 
     Example
     -------
@@ -69,9 +74,11 @@ class Prior(Stage):
     ...         return Priors(Gaussian(zeros, zeros + 2), zeros, zeros)
     """
 
-    def __init__(self, bins: int, bands: int) -> None:
+    def __init__(self, bins: int, bands: int, passband: float = 1.0) -> None:
         super().__init__()
-        self.bins, self.bands = bins, min(bands, bins)
+        if not 0 < passband <= 1:
+            raise InputError(f"passband must be above 0 and at most 1; got {passband}.")
+        self.bins, self.bands, self.passband = bins, min(bands, bins), passband
 
     def forward(
         self, frames: Frames, scene: Scene, timeline: Timeline, estimator: Estimator
@@ -83,7 +90,7 @@ class Prior(Stage):
         """Return the correlation of the speech about its prior, a matrix for each subband."""
         raise NotImplementedError
 
-    @cached
+    @fixed
     def axes(self) -> Whitening:
         """The subbands' axes, for the multidimensional estimator.
 
@@ -93,21 +100,37 @@ class Prior(Stage):
         axes = whitening(self.subband_correlations())
         return axes._replace(total=Matrix(axes.total.values * axes.share))
 
-    @cached
-    def _bands(self, bin_hertz: float) -> tuple[Bands, Matrix]:
-        bands = mel_bands(self.bins, self.bands)
-        low, high = (math.ceil(hertz / bin_hertz) for hertz in _TELEPHONE_HERTZ)
-        telephone = (bands.pool.values[low:high] > 0).sum(0)[:, None]
-        return bands, Matrix(telephone / telephone.sum())
+    @fixed
+    def _bands(self) -> Bands:
+        return mel_bands(self.bins, self.bands)
 
-    @cached
+    def held(self, values: torch.Tensor) -> Matrix:
+        """Return ``[rows, bins]`` values, with the passband's last column in all beyond it."""
+        last = round(self.passband * (self.bins - 1))
+        return Matrix(values[:, torch.arange(self.bins, device=values.device).clamp(0, last)])
+
+    @fixed
+    def spread(self) -> Matrix:
+        """Return the matrix that takes priors from the bands to the bins."""
+        return self.held(mel_bands(self.bins, self.bands).spread.values)
+
+    @fixed
+    def _telephone(self, bin_hertz: float) -> Matrix:
+        low, high = (math.ceil(hertz / bin_hertz) for hertz in _TELEPHONE_HERTZ)
+        telephone = (mel_bands(self.bins, self.bands).pool.values[low:high] > 0).sum(0)[:, None]
+        return Matrix(telephone / telephone.sum())
+
+    @fixed
     def mean_of_bands(self) -> Matrix:
         """Return the matrix that averages the bands."""
         return Matrix(torch.full((self.bands, 1), 1 / self.bands))
 
     def view(self, frames: Frames, scene: Scene) -> BandView:
         """Pool a recording into the bands."""
-        bands, telephone = self._bands(frames.power, frames.bin_hertz)
+        bands, telephone = (
+            self._bands(frames.power),
+            self._telephone(frames.power, frames.bin_hertz),
+        )
         noise, channel = project(scene.noise, bands.pool), project(scene.channel, bands.pool)
         level = project(cellwise(add, noise, channel), telephone)
         power = project(frames.power, bands.pool)

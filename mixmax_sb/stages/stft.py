@@ -12,7 +12,7 @@ from mixmax_sb.kernels.framing import TINY_POWER, Spectra
 from mixmax_sb.kernels.linear import Matrix, project
 from mixmax_sb.kernels.shifts import extend, window
 from mixmax_sb.maths.primitives import Array, Value, formula, maximum
-from mixmax_sb.stages.base import Change, Frames, Stage, cached
+from mixmax_sb.stages.base import Change, Frames, Stage, fixed
 
 MAX_FRAME_LENGTH = 2048
 
@@ -80,14 +80,14 @@ class Stft(Stage):
             return self.frame_length // 2
         return _fast_length(int(sample_rate / self.frame_rate))
 
-    @cached
+    @fixed
     def _constants(self, hop: int) -> tuple[torch.Tensor, ...]:
         taper = _WINDOWS[self.window](2 * hop)
         overlap = taper.square() + taper.square().roll(hop)
         below_nyquist = (torch.arange(self.bins + self.upper_bins) <= hop).float()
         return taper, taper / overlap, *below_nyquist.split([self.bins, self.upper_bins])
 
-    @cached
+    @fixed
     def _top_quarter(self, bins: int) -> Matrix:
         top = (torch.arange(bins) >= bins * 3 // 4)[:, None]
         return Matrix(top / top.sum())

@@ -4,7 +4,7 @@ from mixmax_sb.kernels.cellwise import cellwise
 from mixmax_sb.kernels.linear import project
 from mixmax_sb.maths.bands import Bands, mel_bands
 from mixmax_sb.maths.primitives import Array, Value, formula, maximum
-from mixmax_sb.stages.base import Frames, Scene, Stage, cached
+from mixmax_sb.stages.base import Frames, Scene, Stage, fixed
 from mixmax_sb.stages.gain import PresenceGain, Strength
 from mixmax_sb.stages.timeline import Timeline
 
@@ -52,7 +52,7 @@ class TrackedUpperBand(Stage):
         self.bands, self.gain = bands, PresenceGain(smoothing=0)
         self.context = self.gain.context
 
-    @cached
+    @fixed
     def _bands(self, bins: int) -> Bands:
         return mel_bands(bins, self.bands)
 

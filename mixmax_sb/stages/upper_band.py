@@ -4,7 +4,7 @@ from mixmax_sb.kernels.cellwise import cellwise
 from mixmax_sb.kernels.linear import Matrix, project
 from mixmax_sb.maths.bands import mel_bands
 from mixmax_sb.maths.primitives import Array, Value, formula, minimum
-from mixmax_sb.stages.base import Frames, Scene, Stage, cached
+from mixmax_sb.stages.base import Frames, Scene, Stage, fixed
 from mixmax_sb.stages.gain import PresenceGain, Strength
 from mixmax_sb.stages.inference import PriorInference
 from mixmax_sb.stages.neural_prior import NeuralPrior
@@ -55,7 +55,7 @@ class UpperPrior(NeuralPrior):
         """Return the number of its bins, and of the features of each band."""
         return stft.upper_bins, 4
 
-    @cached
+    @fixed
     def _lower_pool(self, bins: int) -> Matrix:
         return mel_bands(bins, self.bands).pool
 

@@ -8,7 +8,7 @@ from torch.nn.functional import one_hot
 from mixmax_sb.errors import InputError
 from mixmax_sb.kernels.arrays import Buffer, convert
 from mixmax_sb.kernels.linear import Matrix, project, softmax
-from mixmax_sb.kernels.statistics import chunks, describe, fastest_kind, weighted_sums
+from mixmax_sb.kernels.statistics import add_weighted, chunks, describe, fastest_kind, in_tiles
 from mixmax_sb.stages.gmm import SpeechGmm
 
 _DEAD_SHARE = 1e-3  # of an even share of the frames
@@ -88,13 +88,24 @@ class Em:
         """Do the same on an array of either kind."""
         sums = self.zeros()
         total, constants = sums.new_zeros(()), (Matrix(self._factors.T), self._centre)
-        factors, centre, zeros = convert((*constants, torch.zeros(len(sums))), frames)
+        zeros = torch.zeros(len(sums)), torch.zeros(sums.shape)
+        factors, centre, no_offsets, part = convert((*constants, *zeros), frames)
+
+        def step(own: Buffer, given: Buffer = None) -> Buffer:
+            statistics = describe(own, centre, self.size)
+            posterior, log_likelihoods = softmax(project(statistics, factors), no_offsets)
+            add_weighted(posterior if given is None else given, statistics, part)
+            return log_likelihoods
+
+        by_posterior = in_tiles(step, frames)
         for rows in chunks(frames):
-            statistics = describe(frames[rows], centre, self.size)
-            posterior, log_likelihoods = softmax(project(statistics, factors), zeros)
-            if labels is not None:
-                posterior = convert(one_hot(labels[rows], len(sums)), frames)
-            sums += torch.as_tensor(weighted_sums(posterior, statistics)).to(self.device)
+            part[:] = 0
+            if labels is None:
+                log_likelihoods = by_posterior(frames[rows])
+            else:
+                given = convert(one_hot(labels[rows], len(sums)), frames)
+                log_likelihoods = step(frames[rows], given)
+            sums += torch.as_tensor(part).to(self.device)
             total += torch.as_tensor(log_likelihoods.sum(0)).to(self.device)
         return sums, total
 

@@ -17,6 +17,7 @@ from mixmax_sb.stages.estimators import make_estimator
 from mixmax_sb.stages.gain import Strength
 from mixmax_sb.training.mixture_batches import Batch
 from mixmax_sb.training.phase import Phase
+from mixmax_sb.training.replay import Replay
 from mixmax_sb.training.schedule import schedule_at
 
 
@@ -76,6 +77,14 @@ class GradientPhase(Phase):
         super().__init__(enhancer, modules, hparams, run_opts, folder, hparams["gradient_epochs"])
         self.find_unused_parameters = True  # A batch may skip the backward layer or the upper band.
         self.optimizer_choices, self.make_scheduler = hparams["optimizers"], hparams["scheduler"]
+        self.replay = None
+        if hparams.get("cuda_graphs"):
+            alone = rank_and_size()[1] == self.grad_accumulation_factor == 1
+            if not (self.device_type == "cuda" and alone and self.precision == "fp32"):
+                raise InputError(
+                    "cuda_graphs needs one process on CUDA, in fp32, that accumulates no gradients."
+                )
+            self.replay = Replay(self._loss, enhancer, self.device)
 
     def _compile(self) -> None:
         """Leave ``--compile`` to ``compute_forward``, which fuses each formula apart."""
@@ -106,6 +115,18 @@ class GradientPhase(Phase):
         super().optimizers_step()
         for scheduler in self.schedulers:
             scheduler.step()
+
+    def fit_batch(self, batch: Batch) -> torch.Tensor:
+        if self.replay is None:
+            return super().fit_batch(batch)
+        loss = self.replay(batch)
+        self.optimizers_step()
+        self.check_loss_isfinite(loss)  # only now, since it waits for the GPU
+        return loss.cpu()
+
+    def _loss(self, batch: Batch) -> torch.Tensor:
+        losses = self.compute_forward(batch, sb.Stage.TRAIN)
+        return self.compute_objectives(losses, batch, sb.Stage.TRAIN)
 
     def compute_forward(self, batch: Batch, stage: sb.Stage) -> torch.Tensor:
         batch = convert(batch, torch.empty(0, device=self.device))

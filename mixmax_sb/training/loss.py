@@ -87,7 +87,7 @@ class EnhancementLoss(torch.nn.Module):
         # This gives the noisy signal a power of 1 a bin, if it is spread over the model's bins.
         level = noisy.var(1) + _OFFSET_SHARE * noisy.mean(1).square()
         scale = (level * hop * hop / (self.bins - 1) + 1e-20).rsqrt()[:, None, None]
-        window = torch.hann_window(2 * hop).to(noisy).sqrt() * scale
+        window = torch.hann_window(2 * hop, dtype=noisy.dtype, device=noisy.device).sqrt() * scale
         spectra = (torch.fft.rfft(x.unfold(1, 2 * hop, hop) * window) for x in (enhanced, speech))
         parts = (part.contiguous() for x in spectra for part in (x.real, x.imag))
         got, wanted, compressed, error, power = (x / self.bins for x in fused(_compare)(*parts))

@@ -134,6 +134,7 @@ class Phase(sb.Brain):
                 sampler=_Remaining(self, len(batches)),
                 num_workers=self.workers,
                 persistent_workers=self.workers > 0,
+                pin_memory=self.device_type == "cuda",
             )
             for batches in (train, valid)
         ]

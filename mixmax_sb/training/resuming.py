@@ -15,7 +15,7 @@ from mixmax_sb.runs.folder import save_hparams
 
 _SYSTEM = "system.yaml"
 # These may differ. The system and the data are compared by content, wherever they come from.
-_FREE = {"output_folder", "workers", "ckpt_interval_minutes", "system", "settings"}
+_FREE = {"output_folder", "workers", "ckpt_interval_minutes", "cuda_graphs", "system", "settings"}
 _FREE |= {"data_folder", "data_root", "speech", "noise", "rooms", "corpus", "clean", "noisy"}
 
 

@@ -17,8 +17,8 @@ from mixmax_sb.kernels.arrays import convert
 from mixmax_sb.kernels.cellwise import cellwise
 from mixmax_sb.kernels.convolution import Layer, convolve, state_size
 from mixmax_sb.kernels.linear import Matrix, project, softmax
+from mixmax_sb.kernels.offsets import without_offset
 from mixmax_sb.kernels.recurrence import Gru, residual_gru
-from mixmax_sb.kernels.samples import without_offset
 from mixmax_sb.kernels.sliding import sliding_extreme, sliding_mean, sliding_weight
 from mixmax_sb.maths.primitives import exp, formula, log
 
@@ -164,6 +164,12 @@ def test_an_offset_is_removed_outside_digital_silence(silence):
     assert np.allclose(without_offset(torch.from_numpy(samples)[None]), expected)
 
 
+@pytest.mark.parametrize("length", [1, 2, 17, 18, 5003])
+def test_the_offset_at_any_length(length):
+    samples = torch.randint(-1, 3, (1, length, 2)).float()
+    assert np.allclose(without_offset(samples[0].numpy()), without_offset(samples)[0], atol=1e-6)
+
+
 ON_AVX2 = """
 import numpy as np, torch
 from mixmax_sb import MixMaxEnhancement
@@ -171,7 +177,7 @@ from mixmax_sb.kernels import templates
 from mixmax_sb.maths import cells
 model, x = MixMaxEnhancement.from_hparams("gmm"), torch.randn(1, 9000, 1)
 assert (model(x) - model.enhancer(x, model.job(None), by_torch=True)).abs().max() < 1e-4
-[function] = templates.log_likelihood_loop(cells.max_cell, False)._compiled.values()
+[function] = templates.log_likelihood_loop(cells.max_cell, False, 24)._compiled.values()
 code = function._library.get_asm_str()
 assert "zmm" not in code and sum("vfmadd" in s and "ymm" in s for s in code.splitlines()) > 30
 """

@@ -10,7 +10,9 @@ from mixmax_sb.config.hparams import Hparams
 from mixmax_sb.corpora.recordings import read_recordings
 from mixmax_sb.stages import Stft
 from mixmax_sb.training.mixing.noises import NOISES
-from mixmax_sb.training.mixing.voices import VOICES
+from mixmax_sb.training.mixing.pools import load_noise
+from mixmax_sb.training.mixing.sounds import Sounds
+from mixmax_sb.training.mixing.voices import VOICES, mouth_sounds
 
 PACKAGED = Hparams("train", "neural", {"speech": "unused", "noise": "unused"})["mixer"]
 
@@ -44,6 +46,17 @@ def test_each_noise_comes_at_the_snr_and_the_level(mixer, kind):
         assert decibels(noisy - speech) == pytest.approx(-37, abs=0.1)
 
 
+def test_a_resampled_recording_is_filled_up_to_the_edge_of_the_band(tmp_path):
+    white = 0.1 * np.random.default_rng(0).standard_normal(64000)
+    rolled_off = signal.lfilter(signal.firwin(401, 7550, fs=16000), 1, white)
+    rolled_off[32000:] *= 0.01
+    [recording] = read_recordings(write(tmp_path / "resampled.wav", rolled_off))
+    filled = load_noise(recording, 16000)
+    for half in filled[1000:31000], filled[33000:63000]:
+        hertz, power = signal.welch(half, 16000)
+        assert power[hertz > 7600].mean() == pytest.approx(power[hertz < 7000].mean(), rel=0.3)
+
+
 def test_children_and_singers(mixer, tmp_path):
     tone = np.sin(2 * np.pi * 200 * np.arange(96000) / 16000) * (np.arange(96000) % 8000 < 6000)
     speech = write(tmp_path / "tone.wav", 0.3 * tone + 1e-4 * pair(6)[0])
@@ -57,6 +70,18 @@ def test_children_and_singers(mixer, tmp_path):
         likeness = signal.correlate(loudest, loudest)[639:] / (loudest @ loudest)
         periodic.append(likeness[12:250].max())
     assert np.median(periodic) > 0.75 and set(VOICES) == {"adult", "child", "singer"}
+
+
+@pytest.mark.parametrize("rate", [16000, 48000])
+def test_mouth_sounds_are_faint_and_come_just_before_the_voice(rate):
+    for seed in range(8):
+        sounds = Sounds(np.random.default_rng(seed), 3 * rate, rate)
+        voice = sounds.white()
+        assert not mouth_sounds(sounds, voice).any()
+        voice[rate // 2 : 2 * rate] = 0
+        added = mouth_sounds(sounds, voice)
+        assert -43 < decibels(added) < -20
+        assert np.square(added[rate * 11 // 10 : 2 * rate]).sum() > 0.99 * np.square(added).sum()
 
 
 def test_the_chances_are_shares(mixer):

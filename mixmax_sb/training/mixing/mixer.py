@@ -22,12 +22,12 @@ from mixmax_sb.training.mixing.pools import (
     load_tail,
 )
 from mixmax_sb.training.mixing.sounds import Signal, Sounds, pick, unit
-from mixmax_sb.training.mixing.voices import VOICES
+from mixmax_sb.training.mixing.voices import VOICES, mouth_sounds
 
 _PROPERTIES = (
     "clean", "clean_rumble", "high_snr", "noise_only", "second_noise", "steady_bed", "rumble",
     "noise_changes", "noise_gap", "cut", "band_limited", "squelch", "clipped", "codec",
-    "level_step", "digital_silence", "short", "offset", "half_rate", "full_band",
+    "level_step", "digital_silence", "short", "offset", "mouth_sounds", "half_rate", "full_band",
 )  # fmt: skip
 _FULL_BAND = 3  # times the model's rate: all that an UpperBand covers
 _NOISE_REPEAT = 0.7  # A short recording of noise, such as one knock, is often repeated.
@@ -161,6 +161,8 @@ class Mixer:
             speech, noise = np.zeros(sounds.length, np.float32), self._noise(sounds, sources)
         else:
             speech = VOICES[pick(sounds.random, self.voices)](sounds, sources)
+            if sounds.chance(self.chances["mouth_sounds"]):
+                speech = speech + mouth_sounds(sounds, speech)
             speech = speech + steady(sounds) * sounds.decibels(*self.room_tone)
             snr = sounds.decibels(*(self.high_snr if kind == "high_snr" else self.snr))
             noise = np.zeros_like(speech) if kind == "clean" else self._noise(sounds, sources) / snr

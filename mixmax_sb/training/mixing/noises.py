@@ -3,7 +3,7 @@
 import numpy as np
 
 from mixmax_sb.training.mixing.pools import Sources
-from mixmax_sb.training.mixing.sounds import Signal, Sounds, unit
+from mixmax_sb.training.mixing.sounds import Signal, Sounds, energies, unit
 
 _MAINS_HERTZ = 50, 60
 
@@ -98,7 +98,7 @@ def taps(sounds: Sounds, sources: Sources) -> Signal:
     hits = []
     for _ in range(random.integers(1, 4)):
         noise = sources.noise.excerpt(sounds.rate, random)
-        power = np.square(noise[: len(noise) // step * step]).reshape(-1, step).sum(1)
+        power = energies(noise, step)
         hit = noise[step * np.diff(power).argmax() :][
             : int(sounds.between(0.02, 0.3) * sounds.rate)
         ]

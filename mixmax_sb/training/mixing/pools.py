@@ -20,19 +20,33 @@ _HISS_QUANTILE = 0.08  # of a recording's frames, the softest, are taken to hold
 _TRIM_LEVEL, _TRIM_HOPS = 0.003, 12  # Speech is cut 0.2 s beyond its last frame within 25 dB.
 _DIRECT_SECONDS = 0.0025  # of an impulse response, after its peak
 _RECORDED_ROOMS = 0.6  # the share of rooms that are recorded, where there are any
+_ROLL_OFF = 0.07  # the share of the band, at its top, that an anti-aliasing filter takes
 
 Segments = Sequence[Sequence[Recording]]
 """The segments of each source."""
 
 
+def _samples(segment: Recording, rate: int) -> Signal:
+    return np.append(segment.read(rate), np.float32(0))  # so that there is at least one
+
+
 def load_noise(segment: Recording, rate: int) -> Signal:
-    """Return a segment's samples at a power of 1. It has at least one."""
-    return unit(np.append(segment.read(rate), np.float32(0)))
+    """Return a segment's samples at a power of 1, with the top of the band filled from just below.
+
+    Audio of a higher rate than the model's has sound right up to that edge. If the recordings had
+    none there, the model would learn to keep whatever it finds, and leave a whistle.
+    """
+    samples = _samples(segment, rate)
+    size = scipy.fft.next_fast_len(len(samples), True)
+    spectrum = scipy.fft.rfft(samples, size)
+    if width := int(_ROLL_OFF * len(spectrum)):
+        spectrum[-width:] = spectrum[-2 * width : -width]
+    return unit(scipy.fft.irfft(spectrum, size)[: len(samples)])
 
 
 def load_tail(segment: Recording, rate: int) -> Signal:
     """Return an impulse response from its peak on, without the direct sound."""
-    samples = load_noise(segment, rate)
+    samples = _samples(segment, rate)
     tail = samples[np.abs(samples).argmax() :]
     tail[: round(_DIRECT_SECONDS * rate)] = 0
     return unit(tail)

@@ -20,6 +20,11 @@ def unit(signal: Signal) -> Signal:
     return signal.astype(np.float32, copy=False) * np.float32((power + 1e-20) ** -0.5)
 
 
+def energies(signal: Signal, step: int) -> Signal:
+    """Return the energy in each whole run of ``step`` samples."""
+    return np.square(signal[: len(signal) // step * step]).reshape(-1, step).sum(1)
+
+
 def pick(random: np.random.Generator, weights: Mapping[T, float]) -> T:
     """Draw a key, as often as its weight says."""
     edges = np.cumsum(list(weights.values()))

@@ -1,21 +1,22 @@
-"""The kinds of voice that a mixer draws from. Each returns one example's samples, of power 1."""
+"""The voices that a mixer draws from. Each kind returns one example's samples, of power 1."""
 
 import numpy as np
 import scipy.fft
 
 from mixmax_sb.training.mixing.pools import Sources
-from mixmax_sb.training.mixing.sounds import Signal, Sounds, unit
+from mixmax_sb.training.mixing.sounds import Signal, Sounds, energies, unit
 
 _PAUSE_STEP = 256  # samples, over which the softest place for a pause is sought
 _ENVELOPE_SECONDS = 0.032
+_PAUSE_POWER = 0.03  # of the voice's mean power
+_BREATH_SECONDS = 0.2, 0.8
 _LIFTER_SECONDS = 0.002  # under the period of any speaking voice, so that the formants remain
 
 
 def _spoken(sounds: Sounds, sources: Sources, speeds: tuple[float, float]) -> Signal:
     random, speech = sounds.random, sources.speech.stretched(sounds, speeds)
     if sounds.chance(0.5):
-        steps = np.square(speech[: len(speech) // _PAUSE_STEP * _PAUSE_STEP])
-        power = steps.reshape(-1, _PAUSE_STEP).sum(1)
+        power = energies(speech, _PAUSE_STEP)
         first = random.integers(len(power) * 3 // 4)
         place = 0 if sounds.chance(0.4) else _PAUSE_STEP * (first + power[first:][:30].argmin())
         pause = np.zeros(int(sounds.between(0.05, 0.6) * len(speech)), np.float32)
@@ -87,6 +88,30 @@ def singer(sounds: Sounds, sources: Sources) -> Signal:
     if sounds.chance(0.5):
         voice *= np.maximum(*(sounds.gate((0.3, 3), 0.08) for _ in range(2)))
     return _recorded_in_a_room(sounds, sources, voice)
+
+
+def mouth_sounds(sounds: Sounds, voice: Signal) -> Signal:
+    """Return the parting of the lips, and often a breath, just before a voice ends a pause.
+
+    Corpora are trimmed of these, so a model would take them for clatter and remove them.
+    """
+    random, step = sounds.random, int(_ENVELOPE_SECONDS * sounds.rate)
+    loud = step * np.flatnonzero(energies(voice, step) / step > _PAUSE_POWER)
+    pauses = np.diff(loud, prepend=0) - step
+    clicks, breath = np.zeros((2, sounds.length), np.float32)
+    if not len(ends := np.flatnonzero(pauses >= _BREATH_SECONDS[0] * sounds.rate)):
+        return clicks
+    end = random.choice(ends)
+    lead = min(int(sounds.between(*_BREATH_SECONDS) * sounds.rate), pauses[end])
+    before = slice(loud[end] - lead, loud[end])
+    for place in before.start + random.integers(lead // 3, size=random.integers(1, 4)):
+        click = sounds.tail(sounds.between(0.005, 0.06)) * sounds.decibels(-15, 0)
+        clicks[place : place + len(click)] += click
+    breath[before] = sounds.white(lead) * np.hanning(lead)
+    bright = sounds.colour(4, (-3, 3)) * sounds.band(sounds.between(300, 2000), sounds.rate, 2)
+    dull = sounds.colour(5, (-3, 1)) * sounds.band(250, sounds.between(2500, 7000), 4)
+    clicks = sounds.filter(clicks, bright) * sounds.decibels(-42, -22)
+    return clicks + sounds.filter(breath, dull) * (sounds.decibels(-42, -26) * sounds.chance(0.6))
 
 
 VOICES = {kind.__name__: kind for kind in (adult, child, singer)}
