@@ -111,8 +111,7 @@ def test_an_offset_does_no_harm(model):
         )
 
 
-def test_light_noise_in_full_band_speech_is_lessened(model, request):
-    falls_short(request, model is load("neural"))
+def test_light_noise_in_full_band_speech_is_lessened(model):
     clean = recordings("fullband", FULL_BAND)
     scores = [si_sdr(enhance(model, in_noise(x, 24, dullness=0), FULL_BAND), x) for x in clean]
     assert np.median(scores) >= 25
@@ -122,6 +121,20 @@ def test_the_treble_of_speech_stays(model):
     speech = np.concatenate(recordings("fullband", FULL_BAND))
     output = enhance(model, in_noise(speech, 17, dullness=0.2), FULL_BAND)
     assert band_level(output, 8000, 16000) > band_level(speech, 8000, 16000) - 3
+
+
+@pytest.mark.parametrize("dullness", [0, 0.85])
+def test_no_whistle_stays_at_the_edge_of_the_models_band(model, dullness):
+    left = []
+    for speech in recordings("fullband", FULL_BAND):
+        noisy = in_noise(np.pad(spoken_part(speech), (FULL_BAND, 0)), 24, dullness=dullness)
+        before, after = (
+            x[: FULL_BAND * 9 // 10] for x in (noisy, enhance(model, noisy, FULL_BAND))
+        )
+        bands = (7600, 8000), (6000, 7000)
+        edge, below = (band_level(after, *band) - band_level(before, *band) for band in bands)
+        left.append(edge - below)
+    assert np.mean(left) < 6
 
 
 @pytest.mark.parametrize("hertz", [9500, 15625])

@@ -180,6 +180,9 @@ def test_presence_and_noise_are_exposed(model):
     assert found.presence[speech.power < 0.01 * noise.power.mean(0)].mean() < 0.15
     error = (found.noise.median(0).values / noise.power.mean(0)).log10()
     assert 10 * error.median().abs() < 2
+    assert model.estimates(torch.from_numpy(samples + 0.2)).presence.allclose(
+        found.presence, 0, 0.01
+    )
 
 
 @pytest.mark.parametrize(
@@ -209,7 +212,10 @@ def test_the_context_of_a_span_grows_with_the_windows(setting):
 def test_long_recordings_have_no_seams_and_no_growing_memory(model):
     samples, peaks = np.resize(pair(10)[0], 16000 * 400), []
     whole = model.enhancer.enhance_span(samples[: 16000 * 90, None], model.job(None))[:, 0]
-    assert decibels(enhance(model, samples[: 16000 * 90]) - whole) < decibels(whole) - 45
+    # A recurrent layer remembers further than a span's context, so the two differ, but evenly.
+    difference = enhance(model, samples[: 16000 * 90]) - whole
+    assert decibels(difference) < decibels(whole) - 40
+    assert max(map(decibels, difference.reshape(-1, 1600))) < decibels(whole) - 25
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     for seconds in 150, 400:

@@ -25,7 +25,7 @@ def mean_pesq(run, pairs):
 
 @pytest.mark.parametrize(
     ("name", "step", "least"),
-    [("voicebank", 1, (2.63, 2.8)), ("dns", 1, (2.15, 2.6)), ("noizeus", 7, (2.3, 2.5))],
+    [("voicebank", 1, (2.63, 2.85)), ("dns", 1, (2.15, 2.7)), ("noizeus", 7, (2.3, 2.5))],
 )
 def test_pesq(model, name, step, least):
     found = mean_pesq(lambda y, rate: enhance(model, y, rate), real_pairs(name, step))
@@ -113,11 +113,16 @@ def noise_alone(model, name):
 
 @pytest.mark.parametrize("name", ["pink", "volvo"])
 def test_steady_noise_alone_is_attenuated_without_musical_tones(model, name):
-    """Lone peaks that ring as tones raise the kurtosis of each bin's power over time."""
+    """Lone peaks that ring as tones raise the kurtosis of each bin's power over time.
+
+    Each quarter is judged apart: the car has a few faint ticks, and one spoils a bin for all 20 s.
+    """
     both = noise_alone(model, name)
+    assert decibels(both[1]) < decibels(both[0]) - 20
     powers = np.abs(signal.stft(both, nperseg=512)[2][:, 4:-8, 4:-4]) ** 2
-    before, after = np.median(stats.kurtosis(powers, 2, fisher=False), 1)
-    assert decibels(both[1]) < decibels(both[0]) - 20 and after < 1.5 * before
+    for quarter in np.array_split(powers, 4, 2):
+        before, after = np.median(stats.kurtosis(quarter, 2, fisher=False), 1)
+        assert after < 1.5 * before
 
 
 @pytest.mark.parametrize("name", ["factory1", "babble"])

@@ -36,6 +36,7 @@ prior: !new:mixmax_sb.stages.ContextualGmmPrior
     drift_seconds: 0.2
     variance_seconds: 1.0
     refined: true
+    passband: 0.85
 
 inference: !new:mixmax_sb.stages.PriorInference
     prior: !ref <prior>

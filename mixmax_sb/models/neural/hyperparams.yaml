@@ -35,6 +35,7 @@ prior: !new:mixmax_sb.stages.NeuralPrior
     stand_in: true
     expansion: !ref <expansion>
     release: true
+    passband: 0.9
 
 inference: !new:mixmax_sb.stages.PriorInference
     prior: !ref <prior>
