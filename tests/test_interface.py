@@ -214,7 +214,7 @@ def test_long_recordings_have_no_seams_and_no_growing_memory(model):
     whole = model.enhancer.enhance_span(samples[: 16000 * 90, None], model.job(None))[:, 0]
     # A recurrent layer remembers further than a span's context, so the two differ, but evenly.
     difference = enhance(model, samples[: 16000 * 90]) - whole
-    assert decibels(difference) < decibels(whole) - 40
+    assert decibels(difference) < decibels(whole) - 45
     assert max(map(decibels, difference.reshape(-1, 1600))) < decibels(whole) - 25
     threads = torch.get_num_threads()
     torch.set_num_threads(1)

@@ -25,7 +25,7 @@ def mean_pesq(run, pairs):
 
 @pytest.mark.parametrize(
     ("name", "step", "least"),
-    [("voicebank", 1, (2.63, 2.85)), ("dns", 1, (2.15, 2.7)), ("noizeus", 7, (2.3, 2.5))],
+    [("voicebank", 1, (2.63, 2.9)), ("dns", 1, (2.15, 2.75)), ("noizeus", 7, (2.3, 2.5))],
 )
 def test_pesq(model, name, step, least):
     found = mean_pesq(lambda y, rate: enhance(model, y, rate), real_pairs(name, step))
