@@ -7,8 +7,9 @@ BIN = $(VENV)/bin
 demo: $(VENV)/.package
 	$(BIN)/python -m mixmax_sb.demo results/demo
 
+# The Hub's client overflows on a timeout of weeks, which some environments set for "none".
 test: $(VENV)/.dev
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 HF_HUB_ETAG_TIMEOUT=300 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
