@@ -109,6 +109,20 @@ def _tied(gain: Value, total: Value, weights: Value) -> Value:
     return gain + total / weights
 
 
+@formula
+def _faded(real: Value, imaginary: Value, gain: Value, tied: Value) -> tuple[Value, Value]:
+    """A filter makes up for some of what its gain removes: under a higher gain it overshoots."""
+    share = minimum((1.0 + _LEAST_REMOVED - tied) / (1.0 + _LEAST_REMOVED - gain), 1.0)
+    return share * real, share * imaginary
+
+
+def _with_gain(change: Change, tied: Array) -> Change:
+    if not change.added:
+        return Change(tied)
+    low = (window(x, 0, 0, change.added[0].shape[-1]) for x in (change.gain, tied))
+    return Change(tied, cellwise(_faded, *change.added, *low))
+
+
 class _Channel(NamedTuple):
     frames: Frames
     gain: Array
@@ -197,6 +211,6 @@ class ChannelLinks(Stage):
                 cells = own.gain, own.power, leader.gain, leader.power, leader.frames.not_silent
                 sums[index] = cellwise(_follow, *sums[index], *cells, pull, transfer)
         return [
-            x._replace(gain=cellwise(_tied, x.gain, *own))
+            _with_gain(x, cellwise(_tied, x.gain, *own))
             for x, own in zip(changes, sums, strict=True)
         ]
