@@ -120,7 +120,7 @@ def _with_gain(change: Change, tied: Array) -> Change:
     if not change.added:
         return Change(tied)
     low = (window(x, 0, 0, change.added[0].shape[-1]) for x in (change.gain, tied))
-    return Change(tied, cellwise(_faded, *change.added, *low))
+    return Change(tied, tuple(cellwise(_faded, *change.added, *low)))
 
 
 class _Channel(NamedTuple):
