@@ -153,7 +153,8 @@ def test_max_attenuation(model):
     noise = synthetic_noise(4)
     assert np.array_equal(enhance(model, noise, max_attenuation=0), noise)
     for limit in 6, 15:
-        removed = decibels(noise) - decibels(enhance(model, noise, max_attenuation=limit))
+        output = enhance(model, noise, max_attenuation=limit)
+        removed = decibels(noise - noise.mean()) - decibels(output)  # An offset goes whole.
         assert limit - 2 < removed <= limit
 
 
