@@ -110,17 +110,13 @@ def _tied(gain: Value, total: Value, weights: Value) -> Value:
 
 
 @formula
-def _faded(real: Value, imaginary: Value, gain: Value, tied: Value) -> tuple[Value, Value]:
-    """A filter makes up for some of what its gain removes: under a higher gain it overshoots."""
-    share = minimum((1.0 + _LEAST_REMOVED - tied) / (1.0 + _LEAST_REMOVED - gain), 1.0)
-    return share * real, share * imaginary
-
-
-def _with_gain(change: Change, tied: Array) -> Change:
-    if not change.added:
-        return Change(tied)
-    low = (window(x, 0, 0, change.added[0].shape[-1]) for x in (change.gain, tied))
-    return Change(tied, tuple(cellwise(_faded, *change.added, *low)))
+def _without_excess(
+    real: Value, imaginary: Value, a: Value, b: Value, gain: Value, tied: Value
+) -> tuple[Value, Value]:
+    """Take from what a filter adds to the cell ``a + ib`` the part that a higher gain now gives."""
+    in_phase = (real * a + imaginary * b) / (a * a + b * b + TINY_POWER)
+    excess = maximum(minimum(in_phase, tied - gain), 0.0)
+    return real - excess * a, imaginary - excess * b
 
 
 class _Channel(NamedTuple):
@@ -132,6 +128,14 @@ class _Channel(NamedTuple):
     """In the bins of ``frames.parts``."""
     cleanness: Array
     """In each band, the log of the power that is kept over the power that is removed."""
+
+
+def _with_gain(channel: _Channel, change: Change, tied: Array) -> Change:
+    if not change.added:
+        return Change(tied)
+    gains = channel.low_gain, window(tied, 0, 0, channel.low_gain.shape[-1])
+    added = cellwise(_without_excess, *change.added, *channel.frames.parts, *gains)
+    return Change(tied, tuple(added))
 
 
 class ChannelLinks(Stage):
@@ -210,7 +214,5 @@ class ChannelLinks(Stage):
                 transfer = cellwise(_transfer, coherence, powers[side], powers[1 - side])
                 cells = own.gain, own.power, leader.gain, leader.power, leader.frames.not_silent
                 sums[index] = cellwise(_follow, *sums[index], *cells, pull, transfer)
-        return [
-            _with_gain(x, cellwise(_tied, x.gain, *own))
-            for x, own in zip(changes, sums, strict=True)
-        ]
+        gains = (cellwise(_tied, x.gain, *own) for x, own in zip(channels, sums, strict=True))
+        return list(map(_with_gain, channels, changes, gains))
