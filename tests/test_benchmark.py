@@ -13,7 +13,8 @@ def test_calls_take_turns():
     assert order == list("ababab") and list(times) == list("ab")
 
 
-def test_the_sections_that_need_no_peer(corpus, tmp_path):
+def test_the_sections_that_need_no_peer(corpus, tmp_path, monkeypatch):
+    monkeypatch.setattr("mixmax_sb.benchmarks.files._FILES", 10)
     options = f"--audio={corpus}/noisy", "--sections=[cores, em]", "--rounds=1"
     assert command("benchmark", *options, f"--output_folder={tmp_path}") == 0
     text = (tmp_path / "benchmark.md").read_text()
