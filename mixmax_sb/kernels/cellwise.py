@@ -109,23 +109,20 @@ def summed_log_density(
     speech: Buffer,
     noise: Buffer,
     weights: Buffer,
-    cheaper: Formula | None = None,
+    screen: tuple[Buffer, float] | tuple[()] = (),
 ) -> Array:
     """Sum an estimator's weighted log density over the bins, for every component.
 
     ``y`` is ``[..., frames, bins]``, and ``speech`` the ``[components, bins]`` means and
     deviations. The noise's mean and deviation and the weights broadcast against ``y``.
-    The result is ``[..., frames, components]``. Where a ``cheaper`` formula shows that a component
-    has no chance, the loops keep that one's sum.
+    The result is ``[..., frames, components]``. ``screen`` is rough sums and a margin: the
+    loops skip a component whose rough sum is more than that under the frame's best.
     """
     if on_loops(y):
-        rough = [summed_log_density(cheaper, y, speech, noise, weights)] if cheaper else []
+        totals = empty(len(y), len(speech[0]))
         width = min((own for own in FILLERS if own >= y.shape[1]), default=WIDE)
-        loop, totals = (
-            log_likelihood_loop(formula, bool(rough), width),
-            empty(len(y), len(speech[0])),
-        )
-        run_rows(loop, y, *speech, *noise, weights, *rough, totals)
+        loop = log_likelihood_loop(formula, bool(screen), width)
+        run_rows(loop, y, *speech, *noise, weights, *screen, totals)
         return totals
     weights = hold(weights, y.shape[-2]).unsqueeze(-2)
     parts = _by_component(formula, (0,), y, speech, noise)

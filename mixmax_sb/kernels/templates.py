@@ -13,7 +13,6 @@ from mixmax_sb.kernels.symbols import trace
 
 NEGLIGIBLE = 1e-6
 """A posterior under which a component is skipped."""
-_FAR_NEPERS, _FAR_NEPERS_A_BIN = 30.0, 0.25  # well beyond what PLA can add to MAX's sums
 _CELL_ARGUMENTS = 5  # of an estimator's formula
 
 
@@ -48,13 +47,13 @@ def loop({arguments}, {outputs}):
 
 # The components are innermost, so that LLVM computes the noise's terms once for them all.
 _LOG_LIKELIHOODS = """
-def loop(y, means, stds, noise_mean, noise_std, weights, {rough}totals):
+def loop(y, means, stds, noise_mean, noise_std, weights, {screen}totals):
     frames, bins = y.shape
     one = filled(1.0)
     for t in range(frames):
         least = {least}
         for k in range(len(means)):
-            totals[t, k] = 0.0 if {wanted} else {kept}
+            totals[t, k] = 0.0 if {wanted} else -1e30
         for f in range(0, bins, {width}):
             seen = lanes.load(y, t, f, one)
             mean = lanes.load(noise_mean, row_of(noise_mean, t, frames), f, one)
@@ -126,13 +125,13 @@ def cellwise_loop(
 def log_likelihood_loop(formula: Callable[..., Any], screened: bool, width: int) -> Loop:
     """Return the loop that sums an estimator's log density over the bins, per component.
 
-    If ``screened`` it also takes rough sums, and keeps those that lie far under the frame's best.
-    It takes ``width`` bins at a time.
+    If ``screened`` it also takes rough sums and a margin, and skips the components that lie
+    further under the frame's best. It takes ``width`` bins at a time.
     """
-    parts = {"rough": "", "least": "0", "wanted": "True", "kept": "0.0"}
+    parts = {"screen": "", "least": "0", "wanted": "True"}
     if screened:
-        parts = {"rough": "rough, ", "wanted": "rough[t, k] > least", "kept": "rough[t, k]"}
-        parts["least"] = f"rough[t].max() - max({_FAR_NEPERS}, {_FAR_NEPERS_A_BIN} * bins)"
+        parts["screen"], parts["least"] = "rough, margin, ", "rough[t].max() - margin"
+        parts["wanted"] = "rough[t, k] > least"
     source = _LOG_LIKELIHOODS.format(**parts, width=width)
     return _build(source, formula, (0,), _CELL_ARGUMENTS, filled=lanes.FILLERS[width])
 

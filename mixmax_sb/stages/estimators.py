@@ -47,6 +47,8 @@ class Estimator(Stage):
 
     correlated = False
     """Whether it uses the covariances within subbands."""
+    near_max = False
+    """Whether a component that has no chance under MAX has none under it."""
     cell: CellFormula
     """The formula for one bin and one component, as in ``mixmax_sb.maths.cells``."""
 
@@ -64,12 +66,6 @@ class Estimator(Stage):
         return summed_log_density(
             self.cell, observed.y, components, observed.noise, observed.weights
         )
-
-    def leading_log_likelihoods(
-        self, observed: Observation, components: Gaussian, axes: Sequence[Whitening] | None
-    ) -> Array:
-        """Return the same, though perhaps only roughly for components far under a frame's best."""
-        return self.log_likelihoods(observed, components, axes)
 
     def expect_over(
         self,
@@ -94,6 +90,10 @@ class Max(Estimator):
     """
 
     replayable, cell = True, staticmethod(cells.max_cell)
+
+    @property
+    def near_max(self) -> bool:  # type: ignore[override]
+        return type(self) is Max
 
 
 class Vts(Estimator):
@@ -139,14 +139,9 @@ class Pla(Estimator):
     def cell(self) -> CellFormula:  # type: ignore[override]
         return cells.pla3_cell if self.slopes is None else cells.pla_cell(self.slopes)
 
-    def leading_log_likelihoods(
-        self, observed: Observation, components: Gaussian, axes: Sequence[Whitening] | None
-    ) -> Array:
-        """Screen the components by MAX, which is near any PLA that has its two planes."""
-        if type(self) is not Pla or (self.slopes and not {0, 1} <= {*self.slopes}):
-            return self.log_likelihoods(observed, components, axes)
-        y, noise, weights = observed
-        return summed_log_density(self.cell, y, components, noise, weights, cells.max_cell)
+    @property
+    def near_max(self) -> bool:  # type: ignore[override]
+        return type(self) is Pla and (self.slopes is None or {0, 1} <= {*self.slopes})
 
 
 class Multidim(Max):

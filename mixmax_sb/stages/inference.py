@@ -7,6 +7,8 @@ import torch
 
 from mixmax_sb.kernels.cellwise import cellwise
 from mixmax_sb.kernels.linear import softmax
+from mixmax_sb.kernels.screening import Screen
+from mixmax_sb.maths.cells import max_cell
 from mixmax_sb.maths.primitives import Array, Value, clip, exp, formula, log, maximum, sqrt
 from mixmax_sb.maths.subbands import Whitening, whitening
 from mixmax_sb.stages.adaptation import MIN_VARIANCE, noise_mean, relative_log, weighted_mean
@@ -179,19 +181,26 @@ class MixtureInference(Inference):
         names: Sequence[str],
         observed: Observation,
         estimator: Estimator,
+        screen: Screen,
         best_only: bool = False,
     ) -> list[Array]:
         """Return the named moments, averaged over the posterior of the components."""
         components, log_weights, axes = self._model(observed.y, estimator.correlated)
-        scores = estimator.leading_log_likelihoods(observed, components, axes)
+        if estimator.near_max:
+            y, noise, weights = observed
+            scores = screen.summed_log_density(estimator.cell, y, components, noise, weights)
+        else:
+            scores = estimator.log_likelihoods(observed, components, axes)
         posterior, _ = softmax(scores, log_weights)
         if best_only:
             posterior = self._certainties(observed.y)[posterior.argmax(-1)]
         return estimator.expect_over(names, observed, components, axes, posterior)
 
-    def reestimate_noise(self, observed: Observation, not_silent: Array) -> Gaussian:
+    def reestimate_noise(
+        self, observed: Observation, not_silent: Array, screen: Screen
+    ) -> Gaussian:
         """Return the noise after one step of EM (eqs. 8 and 9)."""
-        moments = self.expect(("noise", "noise_square"), observed, self.noise_estimator)
+        moments = self.expect(("noise", "noise_square"), observed, self.noise_estimator, screen)
         mean, square = (weighted_mean(moment, not_silent) for moment in moments)
         return Gaussian(mean, cellwise(_standard_deviation, square, mean))
 
@@ -200,7 +209,9 @@ class MixtureInference(Inference):
         observed = Observation(
             y, Gaussian(noise_mean(scene), scene.noise_std), frames.below_nyquist
         )
+        screen = Screen(max_cell)
         for _ in range(self.noise_iterations):
-            observed = observed._replace(noise=self.reestimate_noise(observed, frames.not_silent))
-        [value] = self.expect((moment,), observed, self.estimator, self.best_only)
+            noise = self.reestimate_noise(observed, frames.not_silent, screen)
+            observed = observed._replace(noise=noise)
+        [value] = self.expect((moment,), observed, self.estimator, screen, self.best_only)
         return Belief(value, y, observed.noise.mean)

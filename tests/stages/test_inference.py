@@ -11,7 +11,9 @@ from scipy import signal, special
 from mixmax_sb import InputError, MixMaxEnhancement
 from mixmax_sb.config.document import variant
 from mixmax_sb.config.packaged import HPARAMS
-from mixmax_sb.stages import MixtureInference, Pla, SpeechGmm, Stft
+from mixmax_sb.kernels.screening import Screen
+from mixmax_sb.maths.cells import max_cell
+from mixmax_sb.stages import Max, MixtureInference, Pla, SpeechGmm, Stft
 from mixmax_sb.stages.base import Gaussian
 from mixmax_sb.stages.estimators import Observation
 
@@ -34,11 +36,12 @@ def test_em_recovers_the_noise_and_never_lowers_its_likelihood(estimator, mix):
     ).eval()
     ones, likelihoods = np.ones((1, 65), np.float32), []
     seen = Observation(y, Gaussian(2 * ones, 2 * ones), ones[0])
+    screen = Screen(max_cell)
     for _ in range(25):
         components = Gaussian(gmm.means.numpy(), ones.repeat(3, 0))
         scores = inference.noise_estimator.log_likelihoods(seen, components, None)
         likelihoods.append(special.logsumexp(scores.astype(float), 1).mean())
-        seen = seen._replace(noise=inference.reestimate_noise(seen, np.ones_like(y[:, :1])))
+        seen = seen._replace(noise=inference.reestimate_noise(seen, np.ones_like(y[:, :1]), screen))
     assert all(after > before - 1e-4 for before, after in pairwise(likelihoods))
     assert np.abs(seen.noise.mean - mean).mean() < 0.05 > np.abs(seen.noise.std - std).mean()
 
@@ -55,16 +58,19 @@ def test_each_variant_removes_noise_and_agrees_with_torch(paper_run, name):
     assert decibels(by_torch.flatten().numpy() - enhanced) < decibels(enhanced) - 50
 
 
-@pytest.mark.parametrize("slopes", [None, (0, 0.5, 1), (0.5,)])
-def test_screening_by_max_leaves_the_posterior_of_pla_as_it_is(slopes):
-    random, estimator = np.random.default_rng(0), Pla(slopes)
+@pytest.mark.parametrize("estimator", [Max(), Pla(), Pla((0, 0.5, 1))])
+def test_screening_leaves_the_posterior_as_it_is_however_the_noise_moves(estimator):
+    random, screen = np.random.default_rng(0), Screen(max_cell)
     means = np.float32(random.normal(0, 0.5, (12, 129)) + np.linspace(-3, 3, 12)[:, None])
     speech = means[random.integers(12, size=400)] + random.normal(size=(400, 129))
     y, ones = np.float32(np.logaddexp(speech, random.normal(size=speech.shape))), 0 * means + 1
-    given = Observation(y, Gaussian(0 * ones[:1], ones[:1]), ones[0]), Gaussian(means, ones), None
-    exact, screened = estimator.log_likelihoods(*given), estimator.leading_log_likelihoods(*given)
-    assert np.allclose(special.softmax(screened, 1), special.softmax(exact, 1), atol=1e-5)
-    assert np.allclose(screened, exact, atol=1e-2) == (slopes == (0.5,))
+    components = Gaussian(means, ones)
+    for level in -4, 3, *np.arange(2.9, -0.1, -0.26):  # two leaps, and then a creep
+        noise = Gaussian(np.float32(level) * ones[:1], ones[:1])
+        exact = estimator.log_likelihoods(Observation(y, noise, ones[0]), components, None)
+        screened = screen.summed_log_density(estimator.cell, y, components, noise, ones[0])
+        assert np.allclose(special.softmax(screened, 1), special.softmax(exact, 1), atol=1e-4)
+    assert estimator.near_max and not Pla([0.5]).near_max
 
 
 def test_the_floor_depends_on_frequency(paper_run):
