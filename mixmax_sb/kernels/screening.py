@@ -6,8 +6,8 @@ from mixmax_sb.kernels.arrays import Array, Buffer, on_loops
 from mixmax_sb.kernels.cellwise import Formula, summed_log_density
 
 # A component is skipped if its cheap score lies this far under the frame's best:
-_FAR_NEPERS, _FAR_NEPERS_A_BIN = 30.0, 0.25  # well beyond what PLA can add to MAX's sums
-_NEPERS_A_BIN_AND_DEVIATION = 1.0  # and further, as the noise moves away
+_FAR_NEPERS, _FAR_NEPERS_A_BIN = 30.0, 0.4  # beyond what PLA can add to MAX's sums
+_NEPERS_A_BIN_AND_DEVIATION = 0.7  # and further, as the noise moves away
 _STALE = 0.8  # deviations, at which so wide a margin saves less than new scores do
 
 
