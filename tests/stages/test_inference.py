@@ -64,12 +64,14 @@ def test_screening_leaves_the_posterior_as_it_is_however_the_noise_moves(estimat
     means = np.float32(random.normal(0, 0.5, (12, 129)) + np.linspace(-3, 3, 12)[:, None])
     speech = means[random.integers(12, size=400)] + random.normal(size=(400, 129))
     y, ones = np.float32(np.logaddexp(speech, random.normal(size=speech.shape))), 0 * means + 1
-    components = Gaussian(means, ones)
+    components, skipped = Gaussian(means, ones), []
     for level in -4, 3, *np.arange(2.9, -0.1, -0.26):  # two leaps, and then a creep
         noise = Gaussian(np.float32(level) * ones[:1], ones[:1])
         exact = estimator.log_likelihoods(Observation(y, noise, ones[0]), components, None)
         screened = screen.summed_log_density(estimator.cell, y, components, noise, ones[0])
-        assert np.allclose(special.softmax(screened, 1), special.softmax(exact, 1), atol=1e-4)
+        assert np.allclose(special.softmax(screened, 1), special.softmax(exact, 1), atol=1e-5)
+        skipped.append(not np.allclose(screened, exact, atol=1e-2))
+    assert np.mean(skipped) > 0.5  # MAX skips none when it has just scored them all anew.
     assert estimator.near_max and not Pla([0.5]).near_max
 
 
