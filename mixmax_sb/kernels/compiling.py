@@ -1,8 +1,10 @@
 """Compile with numba, and keep the code on disk under a name that says what it was made from."""
 
+import gc
 import hashlib
 import logging
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -79,4 +81,10 @@ def compiled(function: Any, free_of_gil: bool = False) -> Any:
 def native(function: Any, name: str, ingredients: object) -> Any:
     """Compile a C function of a pointer to integers. ``ingredients`` is all else that shapes it."""
     signature = numba.void(numba.types.CPointer(numba.int64))
-    return _kept(lambda **options: numba.cfunc(signature, **options), function, name, ingredients)
+    collecting = gc.isenabled()
+    gc.disable()  # numba's many objects would set off searches through all of torch's.
+    try:
+        return _kept(partial(numba.cfunc, signature), function, name, ingredients)
+    finally:
+        if collecting:
+            gc.enable()

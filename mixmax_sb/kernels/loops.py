@@ -4,7 +4,10 @@ For an array those are its address, its rows and its columns. A ``Program`` can 
 of them without Python, and without being compiled itself.
 """
 
+import ast
+import inspect
 import struct
+import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -15,16 +18,10 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numba.np.arrayobj import populate_array
 
-from mixmax_sb.kernels.compiling import inlined, native
+from mixmax_sb.kernels.compiling import native
 
 WORDS = 3
 """The integers for each argument."""
-
-_ENTRY = """
-def entry(table):
-    {names}, = unpack(table)
-    body({names})
-"""
 
 
 def _kind(argument: Any) -> Any:
@@ -90,6 +87,25 @@ def _unpacker(whole: Any) -> Any:
     return intrinsic(lambda _context, table: (whole(table), generate))
 
 
+def _of_table(function: Any, source: str, unpack: Any) -> Any:
+    """Return the function with a first line that takes its arguments from a table.
+
+    numba could inline it into such a function, but the copying would be a fifth of its work.
+    """
+    code = function.__code__
+    tree: Any = ast.parse(
+        f"def entry(table): {', '.join(code.co_varnames[: code.co_argcount])}, = unpack(table)"
+    )
+    own: Any = ast.parse(textwrap.dedent(source))
+    tree.body[0].body += own.body[0].body
+    ast.increment_lineno(tree, code.co_firstlineno - 1)
+    cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
+    scope = function.__globals__ | {name: cell.cell_contents for name, cell in cells}
+    scope |= {"__name__": __name__, "unpack": unpack}
+    exec(compile(tree, __file__, "exec"), scope)
+    return scope["entry"]
+
+
 class Loop:
     """A function that leaves its results in arrays among its arguments. ``programs.run`` calls it.
 
@@ -101,6 +117,8 @@ class Loop:
         Of numbers, arrays of one or two axes, and tuples of like arrays.
     ingredients : object
         What shapes its code, beside the source of the kernels.
+    source : str
+        The function's text, if it is in no file.
 
     Example
     -------
@@ -112,8 +130,10 @@ class Loop:
     [2.5]
     """
 
-    def __init__(self, function: Callable[..., None], ingredients: object = None) -> None:
-        self.name, self._body = function.__name__, inlined(function)
+    def __init__(
+        self, function: Callable[..., None], ingredients: object = None, source: str = ""
+    ) -> None:
+        self.name, self._function, self._source = function.__name__, function, source
         self._ingredients = function.__module__, ingredients
         self._compiled: dict[tuple, Any] = {}
 
@@ -121,10 +141,9 @@ class Loop:
         """Return the C function for such arguments."""
         if (kinds := tuple(map(_kind, arguments))) not in self._compiled:
             unpack = _unpacker(types.Tuple([_numba_type(kind) for kind in kinds]))
-            scope = {"__name__": __name__, "unpack": unpack, "body": self._body}
-            source = _ENTRY.format(names=", ".join(f"a{i}" for i in range(len(kinds))))
-            exec(compile(source, __file__, "exec"), scope)
-            code = native(scope["entry"], self.name, (self._ingredients, kinds))
+            source = self._source or inspect.getsource(self._function)
+            entry = _of_table(self._function, source, unpack)
+            code = native(entry, self.name, (source, self._ingredients, kinds))
             self._compiled.setdefault(kinds, code)
         return self._compiled[kinds]
 

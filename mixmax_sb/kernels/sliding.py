@@ -17,7 +17,7 @@ from mixmax_sb.kernels.compiling import inlined
 from mixmax_sb.kernels.graphs import recording
 from mixmax_sb.kernels.loops import Loop
 from mixmax_sb.kernels.operations import LOWEST, formula, maximum, minimum, multiply_add, where
-from mixmax_sb.kernels.programs import empty, run
+from mixmax_sb.kernels.programs import ROWS_BEFORE, empty, run
 
 _ROWS = 4  # whose means are taken at once, so that each value that is read serves them all
 
@@ -146,7 +146,9 @@ def _slide(
 ) -> Array:
     out, apart = _blocks(arrays[0], stride), len(taps) == stride and not before
     keys = arrays[-1] if keys is None else keys  # Weights are at most 1 apart, and so all alike.
-    run(loop, *arrays, keys, taps, before, 0, stride, out, by_rows=apart)
+    near = stride == before == 1 and len(taps) <= 3
+    start = ROWS_BEFORE if near else 0
+    run(loop, *arrays, keys, taps, before, start, stride, out, by_rows=apart or near)
     return out
 
 

@@ -97,7 +97,7 @@ def _build(
     lanes.define(results)
     scope: dict[str, Any] = {"__name__": __name__, "lanes": lanes, "row_of": row_of}
     exec(compile(source, __file__, "exec"), scope := scope | names | {"formula": results})
-    loop = Loop(scope["loop"], (source, trace(results, inputs)))
+    loop = Loop(scope["loop"], trace(results, inputs), source)
     loop.name = formula.__name__.strip("<>")
     return loop
 

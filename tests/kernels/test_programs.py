@@ -7,7 +7,13 @@ import pytest
 from helpers import load, noisy
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.ndimage import correlate1d
 
+from mixmax_sb.kernels.cellwise import cellwise
+from mixmax_sb.kernels.programs import EXAMPLE_FRAMES, Program
+from mixmax_sb.kernels.shifts import window
+from mixmax_sb.kernels.sliding import sliding_mean
+from mixmax_sb.maths.primitives import add
 from mixmax_sb.stages import PresenceGain
 
 
@@ -52,3 +58,24 @@ def test_a_change_to_a_stage_takes_effect(change):
     after = model.enhancer.enhance_span(samples, job)
     assert not np.allclose(after, before, atol=1e-4)
     assert np.array_equal(after, by_python(model.enhancer, samples, job))
+
+
+@pytest.mark.parametrize("frames", [1, 3, 4, 5, 60, 64, 65, 68, 127, 200])
+@pytest.mark.parametrize("depth", [1, 20])
+def test_loops_that_lag_see_their_neighbours_across_tiles(frames, depth):
+    """Twenty of them lag by more than a tile."""
+    taps = np.float32([0.2, 0.5, 0.3])
+
+    def smoothed(x, weights):
+        y, weights = window(x, 0, 0, 5), window(weights, 0, 0, 1)
+        first = cellwise(add, y, y)
+        for _ in range(depth):
+            y = sliding_mean(y, weights, taps, 1)
+        return window(cellwise(add, y, first), 0, 0, 6)
+
+    x = np.random.default_rng(0).standard_normal((frames, 6), np.float32)
+    y, total = x[:, :5].astype(float), correlate1d(np.ones((frames, 1)), taps, 0, mode="constant")
+    for _ in range(depth):
+        y = correlate1d(y, taps, 0, mode="constant") / total
+    found = Program(smoothed, (EXAMPLE_FRAMES, 6))(x, np.ones_like(x), frames)
+    assert np.allclose(found[:, :5], y + 2 * x[:, :5], atol=1e-5)
