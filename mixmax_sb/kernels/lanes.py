@@ -197,7 +197,7 @@ class _Place:
     """Where the arguments of ``load`` and ``store`` point."""
 
     def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
-        kind, self.builder = signature.args[0], builder
+        kind = signature.args[0]
         array = context.make_array(kind)(context, builder, values[0])
         row, column = (
             context.cast(builder, values[i], signature.args[i], types.intp) for i in (1, 2)
@@ -212,11 +212,12 @@ class _Place:
         self.left = builder.sub(self.width, column)
         self.fits = builder.icmp_signed(">=", self.left, self.left.type(NARROW * len(self.lanes)))
 
-    def masks(self) -> list[ir.Value]:
-        """Return which lanes of each register lie within the row."""
-        left = _splat(self.builder, self.builder.trunc(self.left, _INT))
-        places = (list(range(NARROW * i, NARROW * (i + 1))) for i in range(len(self.lanes)))
-        return [self.builder.icmp_signed("<", left.type(own), left) for own in places]
+
+def _mask(builder: Any, left: ir.Value, register: int) -> ir.Value:
+    """Return which lanes of that register lie within a row that has so many values left."""
+    left = _splat(builder, builder.trunc(left, _INT))
+    places = list(range(NARROW * register, NARROW * (register + 1)))
+    return builder.icmp_signed("<", left.type(places), left)
 
 
 def _is_floats(array: Any) -> bool:
@@ -244,7 +245,8 @@ def load(_context: Any, array: Any, row: Any, column: Any, beyond: Any) -> Any:
             with part:
                 single = builder.icmp_signed("==", place.width, place.width.type(1))
                 first, loaded = _splat(builder, builder.load(place.row)), []
-                for at, mask, own in zip(place.pointers, place.masks(), place.lanes, strict=True):
+                for i, (at, own) in enumerate(zip(place.pointers, place.lanes, strict=True)):
+                    mask = _mask(builder, place.left, i)
                     tail = _call(builder, _MASKED_LOAD, _REGISTER, at, _INT(4), mask, own)
                     loaded.append(builder.select(single, first, tail))
                 builder.store(cgutils.pack_array(builder, loaded), out)
@@ -252,6 +254,23 @@ def load(_context: Any, array: Any, row: Any, column: Any, beyond: Any) -> Any:
 
     known = _is_floats(array) or isinstance(array, types.Number)
     return (beyond(array, row, column, beyond), generate) if known else None
+
+
+def _store_end(builder: Any, place: _Place) -> None:
+    """A masked store takes some twenty cycles on AMD's AVX2 cores, so a row gets at most one."""
+    at, last, left = place.pointers[0], place.lanes[0], place.left
+    for i in range(1, len(place.lanes)):
+        reached = builder.icmp_signed(">=", place.left, left.type(NARROW * i))
+        with builder.if_then(reached):
+            builder.store(place.lanes[i - 1], place.pointers[i - 1], align=4)
+        at = builder.select(reached, place.pointers[i], at)
+        last = builder.select(reached, place.lanes[i], last)
+        left = builder.select(reached, builder.sub(left, left.type(NARROW)), left)
+    with builder.if_then(builder.icmp_signed("==", left, left.type(1))):  # as a spectrum ends
+        first = builder.extract_element(last, _INT(0))
+        builder.store(first, builder.bitcast(at, _FLOAT.as_pointer()))
+    with builder.if_then(builder.icmp_signed(">", left, left.type(1))):
+        _call(builder, _MASKED_STORE, ir.VoidType(), last, at, _INT(4), _mask(builder, left, 0))
 
 
 @intrinsic
@@ -265,8 +284,7 @@ def store(_context: Any, array: Any, row: Any, column: Any, lanes: Any) -> Any:
                 for at, own in zip(place.pointers, place.lanes, strict=True):
                     builder.store(own, at, align=4)
             with part:
-                for at, mask, own in zip(place.pointers, place.masks(), place.lanes, strict=True):
-                    _call(builder, _MASKED_STORE, ir.VoidType(), own, at, _INT(4), mask)
+                _store_end(builder, place)
 
     return (types.void(array, row, column, lanes), generate) if _is_floats(array) else None
 
