@@ -112,6 +112,10 @@ def _analyse(
                 turns[k, 0],
                 turns[k, 1],
             )
+            # The arithmetic hides the wait for the memory that comes next.
+            lanes.prefetch(real, t * (hop + 1) + k * _LANES)
+            lanes.prefetch(imag, t * (hop + 1) + k * _LANES)
+            lanes.prefetch(samples, (start + first_frame + t + _LANES + 1) * hop + k * _LANES)
             lanes.write(spare, k * _LANES, value[0])
             lanes.write(spare, (half + k) * _LANES, value[1])
         for i in range(0, 2 * half, _LANES):
@@ -177,6 +181,8 @@ def _synthesise(
                 turns[k, 0],
                 turns[k, 1],
             )
+            lanes.prefetch(base, (start + first_frame + t + 1) * hop + k * _LANES)
+            lanes.prefetch(out, (start + first_frame + t + 1) * hop + k * _LANES)
             lanes.write(work, 2 * k * _LANES, value[0])
             lanes.write(work, (2 * k + 1) * _LANES, value[1])
         transform(work, spare, radices, turns)

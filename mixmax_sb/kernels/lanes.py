@@ -320,6 +320,17 @@ def write(_context: Any, array: Any, place: Any, lanes: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_context: Any, array: Any, place: Any) -> Any:
+    """In a loop: have the value at a flat index brought into the cache. It need not exist."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        [at] = _pointers(context, builder, signature, values, 1)
+        _call(builder, "prefetch.p0", ir.VoidType(), at, _INT(0), _INT(3), _INT(1))
+
+    return (types.void(array, place), generate) if _is_floats(array) else None
+
+
+@intrinsic
 def transpose(_context: Any, array: Any, place: Any, step: Any, out: Any, at: Any, by: Any) -> Any:
     """In a loop: transpose a square of ``NARROW`` rows, each ``step`` after the one before.
 

@@ -88,6 +88,24 @@ def run_rows(loop: Loop, *arguments: Any) -> None:
     run(loop, *arguments, by_rows=True)
 
 
+def _with_long_groups(calls: Sequence[_Call]) -> list[_Call]:
+    """Move each call that takes all rows at once before a group with which it shares no array."""
+    ordered: list[_Call] = []
+    group: list[_Call] = []
+    touched: set[int] = set()
+    for call in calls:
+        own = {words(x)[0] for x in flattened(call.arguments) if isinstance(x, np.ndarray)}
+        if call.by_rows:
+            group.append(call)
+            touched |= own
+        elif own & touched:
+            ordered += [*group, call]
+            group, touched = [], set()
+        else:
+            ordered.append(call)
+    return ordered + group
+
+
 class _Group(NamedTuple):
     first: int
     stop: int
@@ -154,7 +172,7 @@ class Program:
         self._kinds = {EXAMPLE_FRAMES: FRAMES, -(-EXAMPLE_FRAMES // BLOCK): BLOCKS}
         self._kinds.setdefault(shape[0], SAMPLES)
         self._constants: list[Any] = []
-        self._tables = self._lay_out(recording.calls)
+        self._tables = self._lay_out(_with_long_groups(recording.calls))
 
     def _describe(self, argument: Any) -> list[int]:
         """Return an argument's row of the table, as far as it is known without the others."""
