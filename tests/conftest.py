@@ -1,3 +1,4 @@
+import gc
 import sys
 
 import hypothesis
@@ -16,6 +17,10 @@ hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=25, database=None
 )
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Each search for garbage would go through all of the libraries' objects.
 
 
 @pytest.fixture(autouse=True)

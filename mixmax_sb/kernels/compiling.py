@@ -17,6 +17,9 @@ from numba.core import event
 from mixmax_sb.kernels import lanes
 
 logger = logging.getLogger(__name__)
+# A SpeechBrain recipe logs at DEBUG, where numba would write 30 MB about its compiling.
+if not logging.getLogger("numba").level:
+    logging.getLogger("numba").setLevel(logging.INFO)
 
 _OPTIONS = {"fastmath": True, "error_model": "numpy"}
 _KERNELS = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]

@@ -37,15 +37,20 @@ class Matrix(NamedTuple):
 
     def packed(self) -> "Matrix":
         """Lay a tensor's values out for the loop: in wide strips, unless that adds many zeros."""
-        layouts = (_strips(self.values.numpy(force=True), width) for width in lanes.FILLERS)
-        return min(zip(layouts, _SPEEDS, strict=True), key=lambda x: x[0].values.size / x[1])[0]
+        values = self.values.numpy(force=True)
+        spans = {width: _spans(values, width) for width in lanes.FILLERS}
+        costs = (w * np.diff(spans[w]).sum() / s for w, s in zip(spans, _SPEEDS, strict=True))
+        _, width = min(zip(costs, spans, strict=True))
+        return _strips(values, spans[width], width)
 
 
-def _strips(values: np.ndarray, width: int) -> Matrix:
-    padded = np.pad(values, ((0, 0), (0, -values.shape[1] % width)))
-    strips = np.split(padded, padded.shape[1] // width, axis=1)
-    used = np.array([strip.any(1) for strip in strips])
-    spans = np.stack([used.argmax(1), len(values) - used[:, ::-1].argmax(1)], 1)
+def _spans(values: np.ndarray, width: int) -> np.ndarray:
+    used = np.logical_or.reduceat(values.T != 0, np.arange(0, values.shape[1], width))
+    return np.stack([used.argmax(1), len(values) - used[:, ::-1].argmax(1)], 1)
+
+
+def _strips(values: np.ndarray, spans: np.ndarray, width: int) -> Matrix:
+    strips = np.hsplit(np.pad(values, ((0, 0), (0, -values.shape[1] % width))), len(spans))
     rows = np.concatenate([s[first:stop] for s, (first, stop) in zip(strips, spans, strict=True)])
     room = np.empty(rows.size + 16, np.float32)
     aligned = room[-room.ctypes.data % 64 // 4 :][: rows.size].reshape(rows.shape)  # to cache lines

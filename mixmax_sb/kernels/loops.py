@@ -4,7 +4,6 @@ For an array those are its address, its rows and its columns. A ``Program`` can 
 of them without Python, and without being compiled itself.
 """
 
-import ast
 import inspect
 import struct
 import textwrap
@@ -93,16 +92,12 @@ def _of_table(function: Any, source: str, unpack: Any) -> Any:
     numba could inline it into such a function, but the copying would be a fifth of its work.
     """
     code = function.__code__
-    tree: Any = ast.parse(
-        f"def entry(table): {', '.join(code.co_varnames[: code.co_argcount])}, = unpack(table)"
-    )
-    own: Any = ast.parse(textwrap.dedent(source))
-    tree.body[0].body += own.body[0].body
-    ast.increment_lineno(tree, code.co_firstlineno - 1)
+    names, body = code.co_varnames[: code.co_argcount], textwrap.dedent(source).split(":\n", 1)[1]
+    entry = f"def entry(table):\n    {', '.join(names)}, = unpack(table)\n{body}"
     cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
     scope = function.__globals__ | {name: cell.cell_contents for name, cell in cells}
     scope |= {"__name__": __name__, "unpack": unpack}
-    exec(compile(tree, __file__, "exec"), scope)
+    exec(compile(entry, __file__, "exec"), scope)
     return scope["entry"]
 
 

@@ -12,7 +12,7 @@ from mixmax_sb.kernels.loops import Loop
 from mixmax_sb.kernels.programs import EXAMPLE_FRAMES, Program, empty, run_rows
 
 _NEGLIGIBLE = np.float32(1e-8)  # a weight that float32 loses beside the frame's others
-_SUMMED_FRAMES = 2048  # in float32
+_SUMMED_FRAMES = 8192  # in float32
 _TENSOR_FRAMES = 81_920  # which keep a GPU busy
 
 
@@ -44,6 +44,8 @@ def _describe(frames: Buffer, centre: Buffer, lags: int, out: Buffer) -> None:
         for f in range(0, bins, lanes.WIDE):
             x = lanes.load(frames, t, f, zero) - lanes.load(centre, 0, f, zero)
             lanes.store(out, t, 1 + f, x)
+            for ahead in range(0, lanes.WIDE, 16):
+                lanes.prefetch(frames, (t + 2) * bins + f + ahead)
         for lag in range(lags):
             for f in range(0, bins, lanes.WIDE):
                 x = lanes.load(frames, t, f, zero) - lanes.load(centre, 0, f, zero)

@@ -8,7 +8,8 @@ import pytest
 from helpers import ROOT, python
 
 SCRIPT = """
-import numpy as np, torch
+import logging, numpy as np, torch
+logging.basicConfig(level=logging.DEBUG)  # as in a SpeechBrain recipe
 from mixmax_sb.kernels.cellwise import cellwise
 from mixmax_sb.kernels.linear import Matrix, project
 from mixmax_sb.maths import cells
@@ -38,6 +39,7 @@ def run(tmp_path):
         environment |= {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
         done = python("-B", *arguments or ["mine.py"], cwd=tmp_path, env=os.environ | environment)
         assert done.returncode == 0, done.stderr.decode()
+        assert b"DEBUG:numba" not in done.stderr
         return b"compiling for this machine" in done.stderr
 
     return compiles
