@@ -44,8 +44,6 @@ def _describe(frames: Buffer, centre: Buffer, lags: int, out: Buffer) -> None:
         for f in range(0, bins, lanes.WIDE):
             x = lanes.load(frames, t, f, zero) - lanes.load(centre, 0, f, zero)
             lanes.store(out, t, 1 + f, x)
-            for ahead in range(0, lanes.WIDE, 16):
-                lanes.prefetch(frames, (t + 2) * bins + f + ahead)
         for lag in range(lags):
             for f in range(0, bins, lanes.WIDE):
                 x = lanes.load(frames, t, f, zero) - lanes.load(centre, 0, f, zero)
